@@ -1,0 +1,1 @@
+"""The HTTP front: it authenticates, validates, commits, then enqueues."""

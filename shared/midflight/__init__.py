@@ -1,0 +1,1 @@
+"""Host coding-agent sessions and reconfigure them while they run."""

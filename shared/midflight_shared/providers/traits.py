@@ -1,0 +1,47 @@
+"""The terms in which a provider says what it can do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel
+
+from midflight.types import Model
+
+
+@dataclass(frozen=True)
+class KeySupport:
+    """How a provider honours one config key.
+
+    `hot` is sent to the live process and confirmed, `turn` travels with the next prompt, and
+    `rebuild` needs a new process. `mid_turn` says that a running turn is held to a hot change.
+    """
+
+    applied: Literal["hot", "turn", "rebuild"]
+    note: str
+    mid_turn: bool = False
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of a provider without running it."""
+
+    keys: Mapping[str, KeySupport]
+    unsupported: Mapping[str, str] = field(default_factory=dict)  # key → why not
+    modes: tuple[str, ...] = ()
+    spellings: Mapping[str, str] = field(default_factory=dict)  # its own mode names → ours
+    prompt_blocks: tuple[str, ...] = ("text", "image", "audio", "resource", "resource_link")
+    requires_model: bool = False
+    api_key_env: str | None = None
+
+
+class Catalog(BaseModel):
+    """What a probe of the provider's program found."""
+
+    models: list[Model] = []
+    default_model: str | None = None
+    accepts_unlisted: bool = False
+    unsupported: dict[str, str] = {}  # keys in its traits that this program lacks → why
+    version: str | None = None
+    logged_in: bool | None = None
+    login_hint: str | None = None

@@ -1,0 +1,1 @@
+"""Config rules and state tables. Nothing here does I/O."""

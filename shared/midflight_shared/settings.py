@@ -1,0 +1,133 @@
+"""Settings, from `MIDFLIGHT_*` variables and the operator's file."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from midflight import local
+from midflight_shared.errors import StartupError
+from midflight_shared.operator_file import OperatorFile, describe, read_operator_file
+from midflight_shared.providers import BUILT_IN, traits_of
+from midflight_shared.providers.definition import ProviderDefinition
+from midflight_shared.providers.traits import Traits
+
+MIB = 1024 * 1024
+
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="MIDFLIGHT_", env_ignore_empty=True, str_strip_whitespace=True
+    )
+
+    data_dir: AbsolutePath = Field(default_factory=local.data_dir)
+    database_url: str | None = Field(None, pattern=r"^(sqlite|postgres(ql)?(\+psycopg)?)://")
+    redis_url: str = Field("redis://127.0.0.1:6379/0", pattern=r"^rediss?://")
+    config: AbsolutePath | None = None
+    admin_token: SecretStr | None = None
+    secret_key: SecretStr | None = None
+    extra_workspace_root: AbsolutePath | None = None  # how `up` adds the folder it starts in
+
+    lease_seconds: PositiveFloat = 15
+    idle_ttl_seconds: PositiveFloat = 300
+    drain_seconds: PositiveFloat = 60
+    client_ttl_seconds: PositiveFloat = 300
+    catalog_ttl_seconds: PositiveFloat = 600
+    retention_days: PositiveFloat | None = None
+
+    apply_timeout_seconds: PositiveFloat = 5
+    interrupt_timeout_seconds: PositiveFloat = 5
+    start_timeout_seconds: PositiveFloat = 60
+    probe_timeout_seconds: PositiveFloat = 20
+    approval_timeout_seconds: PositiveFloat = 600
+    sql_timeout_seconds: PositiveFloat = 5
+    stream_heartbeat_seconds: PositiveFloat = 10
+
+    max_body_bytes: PositiveInt = 10 * MIB
+    max_json_depth: int = Field(64, ge=8, le=200)
+    max_queued_turns: PositiveInt = 100
+    max_processes: PositiveInt = 500
+    max_line_bytes: PositiveInt = 64 * MIB
+    max_event_bytes: int = Field(MIB, ge=1024)
+    max_concurrent_starts: PositiveInt = 8
+    sql_pool_size: PositiveInt = 5
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] = "json"
+
+    @cached_property
+    def file(self) -> OperatorFile:
+        return read_operator_file(self.config) if self.config else OperatorFile()
+
+    @cached_property
+    def providers(self) -> dict[str, ProviderDefinition]:
+        return {**BUILT_IN, **self.file.providers}
+
+    @cached_property
+    def traits(self) -> dict[str, Traits]:
+        return {name: traits_of(definition) for name, definition in self.providers.items()}
+
+    @cached_property
+    def workspace_roots(self) -> list[Path]:
+        base = self.config.parent if self.config else self.data_dir
+        listed = [base / Path(root).expanduser() for root in self.file.workspace_roots]
+        roots = [*(listed or [self.data_dir / "workspaces"]), self.extra_workspace_root]
+        return [root.resolve() for root in roots if root]
+
+    @cached_property
+    def sql_url(self) -> str:
+        return self.database_url or f"sqlite:///{self.ensure_data_dir() / 'midflight.db'}"
+
+    @cached_property
+    def admin_token_value(self) -> str:
+        return self._given_or_generated(self.admin_token, "admin_token")
+
+    @cached_property
+    def secret_key_value(self) -> str:
+        return self._given_or_generated(self.secret_key, "secret_key")
+
+    @property
+    def sweep_seconds(self) -> float:
+        return min(2.0, self.lease_seconds / 4)
+
+    def ensure_data_dir(self) -> Path:
+        try:
+            # Agents that run as another user must pass through it to reach their workspace.
+            self.data_dir.mkdir(mode=0o711, parents=True, exist_ok=True)
+        except OSError as error:
+            raise StartupError(
+                f"Cannot use {self.data_dir} as MIDFLIGHT_DATA_DIR: {error.strerror}."
+            ) from error
+        return self.data_dir
+
+    def _given_or_generated(self, given: SecretStr | None, name: str) -> str:
+        if given:
+            return given.get_secret_value()
+        path = self.ensure_data_dir() / name
+        if not path.exists():
+            # Linking a finished file lets processes that start together agree on one value.
+            with tempfile.NamedTemporaryFile("w", dir=self.data_dir) as draft:
+                draft.write(secrets.token_urlsafe(32))
+                draft.flush()
+                with suppress(FileExistsError):
+                    os.link(draft.name, path)
+        return path.read_text("utf-8-sig").strip()
+
+
+def load_settings() -> Settings:
+    """Read and check the environment and the operator's file."""
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        names = ", ".join(f"MIDFLIGHT_{problem['loc'][0]}".upper() for problem in error.errors())
+        raise StartupError(f"Check {names}: {describe(error)}") from error
+    _ = settings.file
+    return settings

@@ -1,0 +1,1 @@
+"""The Celery worker, which owns sessions and their provider processes."""

@@ -1,0 +1,169 @@
+"""The contract between a session's actor and the program that it drives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from midflight.types import Config, Usage
+from midflight_shared.providers.definition import ProviderDefinition
+from midflight_shared.providers.traits import Catalog
+
+Json = dict[str, Any]
+
+
+class ProviderError(Exception):
+    """A start or a turn failed. `reason` is the turn's stable reason; the message is its detail."""
+
+    def __init__(self, detail: str, reason: str = "provider_error") -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+class ProviderExited(ProviderError):
+    def __init__(self, detail: str) -> None:
+        super().__init__(detail, "provider_exited")
+
+
+class ConfigRefused(ProviderError):
+    """The program refused a value, no longer offers it, or did not read it back."""
+
+    def __init__(self, key: str, detail: str) -> None:
+        super().__init__(f"{key}: {detail}", f"{key}_refused")
+        self.key = key
+
+
+class Guard(Protocol):
+    """Ends process trees if the worker cannot."""
+
+    @property
+    def tag(self) -> str:
+        """Starts the mark in the environment of every process that this worker spawns."""
+
+    def watch(self, pid: int) -> None: ...
+
+    def forget(self, pid: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Everything that one process starts from."""
+
+    definition: ProviderDefinition
+    config: Config  # effective and validated; `{"secret": name}` values are still references
+    secrets: Mapping[str, str]  # name → value, for every reference in `config`
+    workspace: Path  # exists
+    scratch: Path  # an empty private folder, removed after the process ends
+    state: Json  # what `Host.remember` last stored; empty for a new conversation
+    guard: Guard
+    max_line_bytes: int
+
+
+class Host(Protocol):
+    """What a provider reports to. Every call is made on the worker's event loop."""
+
+    def update(self, update: Json) -> None:
+        """Record an ACP session update. Called in the order that the program wrote them."""
+
+    @property
+    def congested(self) -> bool:
+        """Whether to stop reading the program's output until `drained` returns."""
+
+    async def drained(self) -> None: ...
+
+    async def approve(self, tool_call: Json, tool_name: str | None) -> bool:
+        """Ask a person about an ACP tool call. Cancel this to withdraw the question."""
+
+    def used(self, usage: Usage) -> None:
+        """Add to the running turn's usage: an increment, never a running total."""
+
+    def remember(self, state: Json) -> None:
+        """Store what the next process needs to continue this conversation. Holds no secret."""
+
+    def context_lost(self, reason: str) -> None:
+        """The conversation could not be resumed, and a new one was started."""
+
+    def changed(self) -> None:
+        """`held`, `background` or `alive` changed without the actor having asked."""
+
+
+class Provider(ABC):
+    """One process of an agent program, holding one conversation.
+
+    The actor sets every deadline, by cancelling the call. It calls `close` on every provider
+    that it made, whatever happened before.
+    """
+
+    def __init__(self, launch: Launch, host: Host) -> None:
+        self.launch = launch
+        self.host = host
+        # The config that the process holds, spelt as it was asked for. If the program moves a
+        # key that was set (leaves plan mode, falls back to another model), put its value here.
+        self.held: Config = dict(launch.config)
+        # What the program chose for `model` and `effort` where the config leaves them unset.
+        self.defaults: Config = {}
+
+    @classmethod
+    @abstractmethod
+    def command(cls, definition: ProviderDefinition) -> list[str]:
+        """The command to run. Raises `ProviderError`, with the remedy, if it is not installed."""
+
+    @abstractmethod
+    async def probe(self) -> Catalog:
+        """Called instead of `start`: spawn the program and list what it offers."""
+
+    @abstractmethod
+    async def start(self) -> None:
+        """Spawn, open or resume the conversation, and confirm the whole config.
+
+        Raises `ConfigRefused` rather than hold another value than the config's.
+        """
+
+    @abstractmethod
+    async def apply(self, changes: Config) -> None:
+        """Change `hot` and `turn` keys; `None` unsets one. May be called during `prompt`.
+
+        Updates `held` for each key as it is confirmed, and raises `ConfigRefused` at the first
+        that is not. `turn` keys are passed only just before a prompt, which must carry them.
+        """
+
+    @abstractmethod
+    async def prompt(self, blocks: list[Json]) -> str:
+        """Run one turn and return its ACP stop reason, after its last update and its usage."""
+
+    @abstractmethod
+    async def interrupt(self) -> None:
+        """Stop the running turn and its commands, so that `prompt` returns `cancelled`.
+
+        May be called as soon as `prompt` has begun, before the program has acknowledged it.
+        """
+
+    @abstractmethod
+    async def close(self, *, force: bool = False) -> None:
+        """End the whole process tree, and return when it is gone. Safe to repeat.
+
+        Without `force`, the program first gets a moment to write its history and exit.
+        """
+
+    @property
+    @abstractmethod
+    def alive(self) -> bool: ...
+
+    @property
+    def background(self) -> bool:
+        """Whether work that outlives its turn is running, which a rebuild would cut."""
+        return False
+
+    @property
+    def sensitive(self) -> list[str]:
+        """Credentials in the process's environment, to be masked in what it says."""
+        return []
+
+    def history_folder(self) -> Path | None:
+        """Where the program looks for history. Saved files are restored there before `start`."""
+        return None
+
+    def history_files(self) -> list[Path]:
+        """This conversation's files under `history_folder`. Called off the event loop."""
+        return []
