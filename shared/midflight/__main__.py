@@ -1,0 +1,3 @@
+from midflight.cli import main
+
+main()
