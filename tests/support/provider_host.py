@@ -1,0 +1,160 @@
+"""Stand-ins for the session actor, to drive one provider directly."""
+
+import asyncio
+import tempfile
+import time
+import uuid
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import psutil
+
+from midflight.types import Usage
+from midflight_shared.providers.definition import ProviderDefinition
+from midflight_workers.providers.base import Launch
+
+
+class RecordingGuard:
+    def __init__(self):
+        self.tag = uuid.uuid4().hex
+        self.watched = set()
+
+    def watch(self, pid):
+        self.watched.add(pid)
+
+    def forget(self, pid):
+        self.watched.discard(pid)
+
+
+class RecordingHost:
+    """Records what a provider reports.
+
+    `allow` answers every approval; with None, each waits for `decide`. Clear `flowing` to be
+    congested.
+    """
+
+    def __init__(self, allow=True):
+        self.allow = allow
+        self.updates = []
+        self.approvals = []  # (tool_call, tool_name)
+        self.pending = []  # the approvals that wait, as futures
+        self.withdrawn = 0
+        self.usages = []
+        self.state = {}
+        self.lost = []
+        self.changes = 0
+        self.flowing = asyncio.Event()
+        self.flowing.set()
+
+    def update(self, update):
+        self.updates.append(update)
+
+    @property
+    def congested(self):
+        return not self.flowing.is_set()
+
+    async def drained(self):
+        await self.flowing.wait()
+
+    async def approve(self, tool_call, tool_name):
+        self.approvals.append((tool_call, tool_name))
+        if self.allow is not None:
+            return self.allow
+        decision = asyncio.get_running_loop().create_future()
+        self.pending.append(decision)
+        try:
+            return await decision
+        except asyncio.CancelledError:
+            self.withdrawn += 1
+            raise
+        finally:
+            self.pending.remove(decision)
+
+    async def decide(self, allow):
+        """Answer the oldest waiting approval, once there is one."""
+        await until(lambda: self.pending)
+        self.pending[0].set_result(allow)
+
+    def used(self, usage):
+        self.usages.append(usage)
+
+    def remember(self, state):
+        self.state = dict(state)
+
+    def context_lost(self, reason):
+        self.lost.append(reason)
+
+    def changed(self):
+        self.changes += 1
+
+    def of_kind(self, kind):
+        return [update for update in self.updates if update.get("sessionUpdate") == kind]
+
+    @property
+    def text(self):
+        chunks = self.of_kind("agent_message_chunk")
+        return "".join(chunk["content"].get("text", "") for chunk in chunks)
+
+    @property
+    def usage(self):
+        """The sum of the increments; None where none was reported."""
+        totals = {}
+        for usage in self.usages:
+            for name, value in usage.model_dump(exclude_none=True).items():
+                totals[name] = totals.get(name, 0) + value
+        return Usage(**totals)
+
+
+def make_launch(
+    tmp_path,
+    definition,
+    config=None,
+    *,
+    secrets=None,
+    state=None,
+    workspace=None,
+    guard=None,
+    max_line_bytes=64 * 1024 * 1024,
+):
+    """`definition` may be a table. The workspace is `tmp_path / "workspace"` unless given."""
+    workspace = workspace or tmp_path / "workspace"
+    workspace.mkdir(parents=True, exist_ok=True)
+    return Launch(
+        definition=ProviderDefinition.model_validate(definition),
+        config=config or {},
+        secrets=secrets or {},
+        workspace=workspace,
+        scratch=Path(tempfile.mkdtemp(prefix="scratch-", dir=tmp_path)),
+        state=state or {},
+        guard=guard or RecordingGuard(),
+        max_line_bytes=max_line_bytes,
+    )
+
+
+@asynccontextmanager
+async def started(provider):
+    try:
+        await provider.start()
+        yield provider
+    finally:
+        await provider.close()
+
+
+def text(prompt):
+    return [{"type": "text", "text": prompt}]
+
+
+async def until(condition, seconds=60):
+    """Wait for `condition()` to be truthy, and return its value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        await asyncio.sleep(0.01)
+    return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
