@@ -1,0 +1,116 @@
+"""What Claude Code is working on: our prompt, background tasks, or a turn of its own.
+
+When a background task ends, Claude Code starts a turn by itself. A prompt sent meanwhile waits,
+or joins that turn. Either way it is reported as `started`, and only a later result is its own.
+"""
+
+import asyncio
+from dataclasses import dataclass, field
+from uuid import uuid4
+
+from midflight_workers.providers.base import Host, Json, ProviderError
+
+# How long a task that has ended still counts as work, so that no rebuild precedes its turn.
+_WAKING_SECONDS = 1.0
+
+
+@dataclass
+class Turn:
+    earlier_tasks: set[str]
+    id: str = field(default_factory=lambda: str(uuid4()))
+    started: bool = False
+    interrupted: bool = False
+    outcome: asyncio.Future[str | ProviderError] = field(default_factory=asyncio.Future)
+
+    def end(self, outcome: str | ProviderError) -> None:
+        if not self.outcome.done():
+            self.outcome.set_result(outcome)
+
+
+class Activity:
+    def __init__(self, host: Host) -> None:
+        self.turn: Turn | None = None
+        self.tasks: set[str] = set()
+        self._host = host
+        self._own_turn = False
+        self._waking = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def background(self) -> bool:
+        return bool(self.tasks) or self._own_turn or self._waking
+
+    @property
+    def prompt_waits(self) -> bool:
+        return self.turn is not None and not self.turn.started
+
+    @property
+    def _answering(self) -> bool:
+        return self.turn is not None and self.turn.started and not self.turn.outcome.done()
+
+    def read(self, message: Json) -> None:
+        before = self.background
+        turn = self.turn
+        match message:
+            case {"type": "command_lifecycle", "command_uuid": sent} if turn and sent == turn.id:
+                self._read_lifecycle(turn, message)
+            case {"type": "result"}:
+                if turn and (turn.started or message.get("user_message_uuid") == turn.id):
+                    turn.end(_outcome(message, turn))
+                self._own_turn = False
+                self._await_waking()
+            case {"type": "system", "subtype": "init"} if not self._answering:
+                self._own_turn, self._waking = True, False
+            case {"subtype": "background_tasks_changed", "tasks": list(tasks)}:
+                self.tasks = {str(task.get("task_id")) for task in tasks if isinstance(task, dict)}
+            case {"subtype": "task_notification", "task_id": str(task)} if task in self.tasks:
+                self._waking |= message.get("status") != "stopped"
+                self._await_waking()
+        if self.background != before:
+            self._host.changed()
+
+    def end(self, error: ProviderError) -> None:
+        """The process has ended, and its work with it."""
+        self.tasks, self._own_turn, self._waking = set(), False, False
+        if self._timer:
+            self._timer.cancel()
+        if self.turn:
+            self.turn.end(error)
+
+    def _read_lifecycle(self, turn: Turn, message: Json) -> None:
+        state = message.get("state")
+        if state == "started":
+            turn.started = True
+        elif state != "queued" and (not turn.started or message.get("idle")):
+            # It was dropped, and no result will follow.
+            dropped = ProviderError(f"Claude Code gave no answer to the prompt ({state})")
+            turn.end("cancelled" if turn.interrupted else dropped)
+
+    def _await_waking(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._waking and not self._answering:
+            self._timer = asyncio.get_running_loop().call_later(_WAKING_SECONDS, self._never_woke)
+
+    def _never_woke(self) -> None:
+        self._waking = False
+        self._host.changed()
+
+
+def failure_detail(result: Json) -> str:
+    errors = result.get("errors")
+    said = "; ".join(map(str, errors)) if isinstance(errors, list) else ""
+    return said or str(result.get("result") or result.get("subtype"))
+
+
+def _outcome(result: Json, turn: Turn) -> str | ProviderError:
+    if turn.interrupted or str(result.get("terminal_reason")).startswith("aborted"):
+        return "cancelled"
+    if result.get("subtype") == "error_max_turns":
+        return "max_turn_requests"
+    if result.get("stop_reason") in ("max_tokens", "refusal"):
+        return str(result["stop_reason"])
+    # An API error has the subtype `success`.
+    if result.get("is_error") or result.get("subtype") != "success":
+        return ProviderError(failure_detail(result))
+    return "end_turn"

@@ -1,0 +1,59 @@
+"""Where Claude Code keeps a conversation: `projects/<key of the workspace>/<id>.jsonl`."""
+
+import os
+import re
+import string
+import unicodedata
+from ctypes import c_int32
+from pathlib import Path
+
+from midflight_workers.providers.base import Launch
+from midflight_workers.providers.process.environment import account
+
+_LONGEST_KEY = 200
+
+
+def config_folder(launch: Launch, env: dict[str, str]) -> Path:
+    folder = env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude")
+    folder = launch.workspace / folder
+    # Another user's link is never followed: the worker may read what that user may not.
+    return folder.parent.resolve() / folder.name if launch.definition.user else folder.resolve()
+
+
+def folder(launch: Launch, env: dict[str, str]) -> Path:
+    projects = config_folder(launch, env) / "projects"
+    return (projects if launch.definition.user else projects.resolve()) / _key(launch.workspace)
+
+
+def files(project: Path, conversation: str) -> list[Path]:
+    """The transcript, and beside it those of subagents and the tool results too long for it."""
+    found = [project / f"{conversation}.jsonl", *sorted((project / conversation).rglob("*"))]
+    return [path for path in found if path.is_file() and path.resolve() == path]
+
+
+def hand_over(project: Path, conversation: str, user: str) -> None:
+    """Give what the worker restored, and the folders that it made for that, to `user`."""
+    owner = account(user)
+    config = project.parent.parent
+    for file in files(project, conversation):
+        for path in (file, *file.parents):
+            if path.is_relative_to(config) and path.lstat().st_uid != owner.pw_uid:
+                os.chown(path, owner.pw_uid, owner.pw_gid, follow_symlinks=False)
+
+
+def _key(workspace: Path) -> str:
+    # Claude Code is JavaScript, so it counts and hashes UTF-16 units.
+    path = unicodedata.normalize("NFC", str(workspace.resolve()))
+    units = memoryview(path.encode("utf-16")).cast("H")[1:]
+    key = re.sub("[^a-zA-Z0-9]", "-", "".join(map(chr, units)))
+    if len(key) <= _LONGEST_KEY:
+        return key
+    digest = 0
+    for unit in units:
+        digest = c_int32(digest * 31 + unit).value
+    return f"{key[:_LONGEST_KEY]}-{_base36(abs(digest))}"
+
+
+def _base36(number: int) -> str:
+    rest, digit = divmod(number, 36)
+    return (_base36(rest) if rest else "") + (string.digits + string.ascii_lowercase)[digit]

@@ -1,0 +1,180 @@
+"""How Claude Code is started: its command, environment, settings and skills."""
+
+import json
+import os
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+from midflight_shared.providers import traits_of
+from midflight_shared.providers.claude import OWN_MODES
+from midflight_shared.providers.definition import ProviderDefinition
+from midflight_workers.providers.base import ConfigRefused, Json, Launch, ProviderError
+from midflight_workers.providers.claude.history import config_folder
+from midflight_workers.providers.claude.policy import mode_of, model_of
+from midflight_workers.providers.process.environment import account, environment, resolve_secrets
+
+_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+# Each cloud's variables are inherited only by a worker that is set to use that cloud.
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
+    "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "VERTEX_REGION_*", "GOOGLE_*"),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
+}
+_INHERITED = (
+    *_CREDENTIALS,
+    *_CLOUDS,
+    *("ANTHROPIC_*", "CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_SKIP_*_AUTH", "API_TIMEOUT_MS"),
+    *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING"),
+    *("ENABLE_TOOL_SEARCH", "IS_SANDBOX"),
+)
+_SWITCHES = {
+    "DISABLE_AUTOUPDATER": "1",
+    "CLAUDE_CODE_EAGER_FLUSH": "1",  # the history is on disk when a turn ends
+    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",  # `@path` would read a file with no tool check
+    "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
+    "CLAUDE_CODE_DISABLE_CRON": "1",  # a schedule would die with the process
+    # Together these offer TodoWrite, whose input is a whole plan.
+    "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
+    "CLAUDE_CODE_ENABLE_TASKS": "0",
+}
+# These need a terminal, outlive the process, or move the session out of its workspace.
+_UNHOSTABLE_TOOLS = ["AskUserQuestion", "ScheduleWakeup", "EnterWorktree", "ExitWorktree"]
+_SETTINGS = {
+    "useAutoModeDuringPlan": False,
+    "disableSkillShellExecution": True,
+    "sandbox": {"autoAllowBashIfSandboxed": False},
+}
+
+
+def command(definition: ProviderDefinition) -> list[str]:
+    path = definition.env.get("PATH")
+    if definition.command:
+        if not shutil.which(definition.command[0], path=path):
+            raise ProviderError(f"{definition.command[0]} was not found; correct `command`")
+        return list(definition.command)
+    package = find_spec("claude_agent_sdk")
+    bundled = package and package.origin and Path(package.origin).parent / "_bundled" / "claude"
+    found = (bundled and shutil.which(bundled)) or shutil.which("claude", path=path)
+    if not found:
+        raise ProviderError(
+            "Claude Code is not installed; run `pip install 'midflight[claude]'` "
+            "or put `claude` on the worker's PATH"
+        )
+    return [str(found)]
+
+
+def variables(launch: Launch) -> dict[str, str]:
+    inherit = [*_INHERITED]
+    inherit += [name for cloud, names in _CLOUDS.items() if os.getenv(cloud) for name in names]
+    if not launch.definition.user:
+        inherit.append("CLAUDE_CONFIG_DIR")
+    return {**environment(launch, inherit=inherit, extra=_SWITCHES), **key_variables(launch)}
+
+
+def key_variables(launch: Launch) -> dict[str, str]:
+    """The session's own key, with a blank for everything that Claude Code would prefer to it."""
+    reference = launch.config.get("api_key")
+    name = traits_of(launch.definition).api_key_env
+    if not (reference and name):
+        return {}
+    rivals = (*_CREDENTIALS, *_CLOUDS) if name in _CREDENTIALS else ()
+    return {**dict.fromkeys(rivals, ""), name: resolve_secrets(reference, launch.secrets)}
+
+
+def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
+    """Everything but the conversation to open. Secrets and instructions go over stdin instead."""
+    config = launch.config
+    if mode_of(config) == "full_access":
+        _check_full_access(launch.definition, env)
+    argv = [
+        *command(launch.definition),
+        *("--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
+        *("--include-partial-messages", "--await-initialize", "--permission-prompt-tool=stdio"),
+        "--strict-mcp-config",
+        f"--permission-mode={OWN_MODES[mode_of(config)]}",
+        f"--disallowedTools={','.join(_UNHOSTABLE_TOOLS)}",
+        # A workspace's settings can run commands and redirect the key, so they are not loaded.
+        # Adding it as a folder brings back its CLAUDE.md and skills.
+        "--setting-sources=user",
+        f"--add-dir={launch.workspace}",
+        *("--settings", json.dumps(_SETTINGS)),
+        *("--managed-settings", json.dumps(_locked_rules(launch, env))),
+    ]
+    if model := model_of(config)[1]:
+        argv.append(f"--model={model}")
+    if calls := config.get("max_model_calls"):
+        argv.append(f"--max-turns={calls}")
+    if config.get("skills"):
+        argv.append(f"--add-dir={_copy_skills(launch)}")
+    return argv
+
+
+def mcp_servers(launch: Launch) -> Json:
+    servers = resolve_secrets(launch.config.get("mcp_servers") or {}, launch.secrets)
+    return {
+        name: {"type": "http" if server.get("url") else "stdio"}
+        | {field: value for field, value in server.items() if value}
+        for name, server in servers.items()
+    }
+
+
+def _check_full_access(definition: ProviderDefinition, env: dict[str, str]) -> None:
+    uid = account(definition.user).pw_uid if definition.user else os.geteuid()
+    if uid == 0 and env.get("IS_SANDBOX") != "1":
+        raise ConfigRefused(
+            "permission_mode",
+            "Claude Code refuses full access as root; give the provider a `user`, "
+            'or, inside a sandbox, `env = { IS_SANDBOX = "1" }`',
+        )
+
+
+def _locked_rules(launch: Launch, env: dict[str, str]) -> Json:
+    """Shuts out the allow rules and hooks of settings files, and keeps the rules that restrict."""
+    project = launch.workspace / ".claude"
+    kept: dict[str, list[str]] = {"deny": [], "ask": []}
+    for file, root in (
+        (config_folder(launch, env) / "settings.json", config_folder(launch, env)),
+        (project / "settings.json", launch.workspace),
+        (project / "settings.local.json", launch.workspace),
+    ):
+        for kind, rules in kept.items():
+            rules += [_anchored(rule, root) for rule in _rules(file, kind)]
+    return {
+        "allowManagedPermissionRulesOnly": True,
+        "allowManagedHooksOnly": True,
+        "permissions": kept,
+    }
+
+
+def _rules(file: Path, kind: str) -> list[str]:
+    try:
+        rules = json.loads(file.read_bytes())["permissions"][kind] if file.is_file() else []
+        return [rule for rule in rules if isinstance(rule, str)]
+    except (OSError, ValueError, LookupError, TypeError):
+        return []  # Claude Code skips a settings file that it cannot read, too
+
+
+def _anchored(rule: str, root: Path) -> str:
+    """In a file rule, `/path` is relative to where the rule was written; `//path` is absolute."""
+    tool, _, pattern = rule.partition("(")
+    if tool in ("Read", "Edit", "Write") and pattern.startswith("/") and pattern[:2] != "//":
+        return f"{tool}(/{root}{pattern}"
+    return rule
+
+
+def _copy_skills(launch: Launch) -> Path:
+    """Copies, so that a process sees its skills as they were when it started."""
+    root = launch.scratch / "skills"
+    for folder in map(Path, launch.config["skills"]):
+        copy = root / ".claude" / "skills" / folder.name
+        if not (folder / "SKILL.md").is_file():
+            raise ConfigRefused("skills", f"{folder} holds no SKILL.md")
+        if copy.exists():
+            raise ConfigRefused("skills", f"two skill folders are named {folder.name}")
+        try:
+            shutil.copytree(folder, copy, ignore_dangling_symlinks=True)
+        except OSError as error:
+            raise ConfigRefused("skills", f"cannot copy {folder}: {error}") from error
+    return root
