@@ -16,7 +16,7 @@ from midflight_workers.providers.base import Host, Json, Launch, ProviderError, 
 from midflight_workers.providers.process.environment import account
 from midflight_workers.providers.process.lines import LineReader, encode
 from midflight_workers.providers.process.pipes import Input, Output, watch_exit
-from midflight_workers.providers.process.tree import MARK_VARIABLE, Census, Tree
+from midflight_workers.providers.process.tree import MARK_VARIABLE, Census, Tree, mark_prefix
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Child:
         on_exit: Callable[[ProviderError], None],
     ) -> Self:
         """Never suspends, so neither a cancellation nor a callback can precede its return."""
-        mark = f"{launch.guard.tag}:{secrets.token_hex(8)}"
+        mark = mark_prefix(launch.guard.tag) + secrets.token_hex(8)
         try:
             process = subprocess.Popen(
                 argv,

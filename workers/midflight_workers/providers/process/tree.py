@@ -15,6 +15,11 @@ import psutil
 MARK_VARIABLE = "AGENT_PROCESS_TREE"
 
 
+def mark_prefix(tag: str) -> str:
+    """Closed, so that the tag `w1` does not match the processes of `w10`."""
+    return f"{tag}:"
+
+
 class Census:
     """One pass over the process table, which any number of trees can share."""
 
@@ -42,8 +47,8 @@ class Census:
 
 
 class Tree:
-    def __init__(self, mark_prefix: str, roots: Iterable[int]) -> None:
-        self._mark_prefix = mark_prefix
+    def __init__(self, prefix: str, roots: Iterable[int]) -> None:
+        self._mark_prefix = prefix
         self._roots = list(roots)
         self._members: set[psutil.Process] = set()
 
