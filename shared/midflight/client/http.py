@@ -1,0 +1,191 @@
+"""Requests to the API: encoding, errors, paging and retries."""
+
+import json
+import random
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from midflight.client.address import Address
+from midflight.client.transport import Transport
+from midflight.errors import ApiError, MidflightError, ReconfigureFailed, Unreachable
+from midflight.types import Page, Problem
+
+Body = TypeVar("Body", bound=BaseModel)
+Result = TypeVar("Result")
+
+PAGE_SIZE = 1000
+CONNECT_SECONDS = 5
+KEEP_ALIVE_SECONDS = 2  # below servers' usual 5, so that no request meets a closing connection
+GATEWAY_STATUSES = (502, 503, 504)
+LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
+
+
+def path(*segments: str) -> str:
+    """A route under /v1. A name can never turn it into another route."""
+    for segment in segments:
+        if "/" in segment or not segment.strip("."):
+            raise MidflightError(f"{segment!r} is not a valid name or id.")
+    return "/v1/" + "/".join(quote(segment, safe="", errors="replace") for segment in segments)
+
+
+def present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def parse(model: type[Body], content: bytes) -> Body:
+    try:
+        return model.model_validate_json(content, extra="ignore")
+    except ValidationError as error:
+        raise MidflightError(
+            f"The reply is not a midflight {model.__name__}. Check the cluster's URL."
+        ) from error
+
+
+def is_outage(error: MidflightError) -> bool:
+    return isinstance(error, Unreachable) or (isinstance(error, ApiError) and error.status == 503)
+
+
+class Backoff:
+    """Growing pauses through one outage, for up to `seconds` from its first failure."""
+
+    def __init__(self, transport: Transport, seconds: float) -> None:
+        self._transport = transport
+        self._seconds = seconds
+        self.reset()
+
+    def reset(self) -> None:
+        self._deadline: float | None = None
+        self._pause = 0.05
+
+    async def pause_or_raise(self, error: MidflightError) -> None:
+        now = time.monotonic()
+        self._deadline = self._deadline or now + self._seconds
+        if now >= self._deadline:
+            raise error
+        await self._transport.sleep(self._pause * random.uniform(0.5, 1))
+        self._pause = min(self._pause * 2, 2)
+
+
+class Http:
+    def __init__(
+        self, address: Address, transport: type[Transport], timeout: float, retry_seconds: float
+    ) -> None:
+        self.url = address.url
+        self._retry_seconds = retry_seconds
+        self.transport = transport(
+            base_url=address.url,
+            headers={"Authorization": f"Bearer {address.token}"} if address.token else {},
+            timeout=httpx.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
+            # Each open stream holds a connection, so a cap would starve the other calls.
+            limits=httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS),
+            # HTTP_PROXY must not carry a local cluster's token off the machine.
+            trust_env=httpx.URL(address.url).host not in LOOPBACK_HOSTS,
+        )
+
+    async def send(
+        self,
+        method: str,
+        route: str,
+        body: Mapping[str, Any] | None = None,
+        *,
+        query: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str | None] | None = None,
+        stream: bool = False,
+        accept: tuple[int, ...] = (),
+    ) -> httpx.Response:
+        """Send once, leaving out null parameters and headers. `accept` lists tolerable errors."""
+        with self._translated_errors():
+            request = self.transport.client.build_request(
+                method,
+                route,
+                content=None if body is None else json.dumps(body, default=to_jsonable_python),
+                params=present(**query or {}),
+                headers=present(**headers or {}),
+            )
+            if body is not None:
+                request.headers["Content-Type"] = "application/json"
+            response = await self.transport.send(request, stream=stream)
+        if response.is_success or response.status_code in accept:
+            return response
+        raise self._refusal(response)
+
+    async def fetch(
+        self,
+        model: type[Body],
+        method: str,
+        route: str,
+        body: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Body:
+        return parse(model, (await self.send(method, route, body, **options)).content)
+
+    async def collect(
+        self, page_model: type[Page[Body]], route: str, limit: int | None = None, **query: Any
+    ) -> list[Body]:
+        """The items of every page, or the first `limit` of them."""
+        items: list[Body] = []
+        while limit is None or len(items) < limit:
+            query["limit"] = PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - len(items))
+            page = await self.fetch(page_model, "GET", route, query=query)
+            items += page.items
+            if page.next is None:
+                break
+            query["after"] = page.next
+        return items
+
+    async def download(self, route: str, **options: Any) -> AsyncGenerator[bytes, None]:
+        response = await self.send("GET", route, stream=True, **options)
+        with self._translated_errors():
+            async with aclosing(self.transport.read(response)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    def backoff(self) -> Backoff:
+        return Backoff(self.transport, self._retry_seconds)
+
+    async def persist(
+        self,
+        attempt: Callable[[], Awaitable[Result]],
+        through: Callable[[MidflightError], bool] = is_outage,
+    ) -> Result:
+        """Repeat `attempt`, which must be safe to repeat, through passing errors."""
+        backoff = self.backoff()
+        while True:
+            try:
+                return await attempt()
+            except MidflightError as error:
+                if not through(error):
+                    raise
+                await backoff.pause_or_raise(error)
+
+    async def close(self) -> None:
+        await self.transport.close()
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.LocalProtocolError, httpx.InvalidURL, UnicodeEncodeError) as error:
+            raise MidflightError(f"The request cannot be sent: {error}") from error
+        except httpx.RequestError as error:
+            cause = str(error).rstrip(".") or type(error).__name__
+            raise Unreachable(f"Cannot reach {self.url}: {cause}.") from error
+
+    def _refusal(self, response: httpx.Response) -> MidflightError:
+        try:
+            problem = Problem.model_validate_json(response.content)
+        except ValidationError:
+            status = response.status_code
+            detail = f"{self.url} answered {status} {response.reason_phrase}."
+            if status in GATEWAY_STATUSES:
+                return Unreachable(detail)
+            return ApiError({"status": status, "code": "unexpected_reply", "detail": detail})
+        kind = ReconfigureFailed if problem.code == "reconfigure_failed" else ApiError
+        return kind(problem.model_dump())

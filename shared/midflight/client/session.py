@@ -1,0 +1,241 @@
+"""One session, as one client sees it: prompts that heal, and streams that reconnect."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from midflight import types
+from midflight.client.calling import Awaiting, Blocking, call, streaming_call
+from midflight.client.events import Frames, Lines, SessionEvent
+from midflight.client.http import Http, is_outage, parse, path
+from midflight.errors import ApiError, MidflightError, Unreachable
+
+Prompt = str | list[dict[str, Any]]
+CLIENT_ID = "Midflight-Client-Id"
+
+
+class SessionApi:
+    """The calls on one session.
+
+    `cursor` is the id of the last event that `events` delivered. `created` is the reply to
+    `create_session`, with any keys that were `unsupported`.
+    """
+
+    def __init__(
+        self,
+        http: Http,
+        session_id: str,
+        client_id: str | None = None,
+        created: types.CreatedSession | None = None,
+    ) -> None:
+        self._http = http
+        self._path = partial(path, "sessions", session_id)
+        self.id = session_id
+        self.client_id = client_id
+        self.created = created
+        self.cursor = 0
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    @call
+    async def get(self) -> types.Session:
+        """The session as it is now, with desired and observed config."""
+        return await self._get()
+
+    @call
+    async def configure(
+        self,
+        patch: Mapping[str, Any] | None = None,
+        /,
+        *,
+        when: types.When = "auto",
+        if_match: str | None = None,
+        **keys: Any,
+    ) -> types.Reconfigured:
+        """Change config keys, given as a mapping or by name. `None` removes an override."""
+        return await self._http.fetch(
+            types.Reconfigured,
+            "PATCH",
+            self._path("config"),
+            {**(patch or {}), **keys},
+            query={"when": when},
+            headers={"If-Match": if_match},
+        )
+
+    @call
+    async def submit(self, prompt: Prompt, *, idempotency_key: str | None = None) -> types.Turn:
+        """Queue a prompt, and return as soon as it is accepted."""
+        return await self._submit(prompt, idempotency_key)
+
+    @call
+    async def prompt(self, prompt: Prompt, *, idempotency_key: str | None = None) -> types.Turn:
+        """Queue a prompt, and return the turn once it has ended. Its `status` says how."""
+        return await self._wait(await self._submit(prompt, idempotency_key))
+
+    @streaming_call
+    async def stream(
+        self, prompt: Prompt, *, idempotency_key: str | None = None
+    ) -> AsyncGenerator[SessionEvent, None]:
+        """Queue a prompt when iteration starts, and yield its events up to `turn.ended`."""
+        turn = await self._submit(prompt, idempotency_key)
+        async with aclosing(self._follow(turn)) as events:
+            async for event in events:
+                yield event
+
+    @call
+    async def wait(self, turn: types.Turn) -> types.Turn:
+        """The turn, once it has ended."""
+        return await self._wait(turn)
+
+    @streaming_call
+    def follow(self, turn: types.Turn) -> AsyncGenerator[SessionEvent, None]:
+        """A turn's events, from its first to `turn.ended`."""
+        return self._follow(turn)
+
+    @streaming_call
+    async def events(self, *, after: int | None = None) -> AsyncGenerator[SessionEvent, None]:
+        """Every event past `after`, or past `cursor`, until the session is closed."""
+        async with aclosing(self._events(self.cursor if after is None else after)) as events:
+            async for event in events:
+                self.cursor = event.id
+                yield event
+
+    @streaming_call
+    async def transcript(self) -> AsyncGenerator[SessionEvent, None]:
+        """The events stored so far."""
+        lines = Lines()
+        async with aclosing(self._http.download(self._path("transcript"))) as chunks:
+            async for chunk in chunks:
+                for line in lines.feed(chunk):
+                    yield parse(SessionEvent, line)
+
+    @call
+    async def turns(
+        self, *, status: str | None = None, limit: int | None = None
+    ) -> list[types.Turn]:
+        route = self._path("turns")
+        return await self._http.collect(types.Page[types.Turn], route, limit, status=status)
+
+    @call
+    async def turn(self, turn_id: str) -> types.Turn:
+        return await self._turn(turn_id)
+
+    @call
+    async def cancel_turn(self, turn_id: str) -> None:
+        """Cancel a turn that is still queued."""
+        await self._http.send("DELETE", self._path("turns", turn_id))
+
+    @call
+    async def interrupt(self) -> types.Interrupted:
+        """Stop the current turn. Queued turns still run."""
+        return await self._http.fetch(types.Interrupted, "POST", self._path("interrupt"))
+
+    @call
+    async def resume(self) -> types.Attachment:
+        """Get a valid client id. `cursor` stays where it is."""
+        return await self._resume(self.client_id)
+
+    @call
+    async def heartbeat(self) -> types.Heartbeat:
+        """Keep the client id from expiring."""
+        headers = {CLIENT_ID: self.client_id}
+        return await self._http.fetch(
+            types.Heartbeat, "POST", self._path("heartbeat"), headers=headers
+        )
+
+    @call
+    async def detach(self) -> None:
+        """Give up the client id. The session lives on."""
+        await self._http.send("POST", self._path("detach"), headers={CLIENT_ID: self.client_id})
+        self.client_id = None
+
+    @call
+    async def close(self) -> None:
+        """End the session for good. Its transcript stays readable."""
+        await self._http.send("DELETE", self._path())
+
+    async def _get(self) -> types.Session:
+        return await self._http.fetch(types.Session, "GET", self._path())
+
+    async def _turn(self, turn_id: str) -> types.Turn:
+        return await self._http.fetch(types.Turn, "GET", self._path("turns", turn_id))
+
+    async def _resume(self, client_id: str | None) -> types.Attachment:
+        attachment = await self._http.fetch(
+            types.Attachment, "POST", self._path("resume"), headers={CLIENT_ID: client_id}
+        )
+        self.client_id = attachment.client_id
+        return attachment
+
+    async def _submit(self, prompt: Prompt, key: str | None) -> types.Turn:
+        post = partial(self._post_turn, prompt, key or uuid4().hex)
+        sent = self.client_id
+        try:
+            return await post(sent)
+        except ApiError as error:
+            if error.code != "invalid_client_id":
+                raise
+        await self._http.transport.share((self, sent), partial(self._replace_client_id, sent))
+        return await post(self.client_id)
+
+    async def _replace_client_id(self, refused: str | None) -> None:
+        if self.client_id == refused:  # otherwise the refusal is a late one
+            await self._resume(None)
+
+    async def _post_turn(self, prompt: Prompt, key: str, client_id: str | None) -> types.Turn:
+        headers = {"Idempotency-Key": key, CLIENT_ID: client_id}
+        return await self._http.persist(
+            lambda: self._http.fetch(
+                types.Turn, "POST", self._path("turns"), {"prompt": prompt}, headers=headers
+            ),
+            through=lambda error: isinstance(error, Unreachable),
+        )
+
+    async def _wait(self, turn: types.Turn) -> types.Turn:
+        async with aclosing(self._follow(turn)) as events:
+            async for _ in events:
+                pass
+        return await self._http.persist(partial(self._turn, turn.id))
+
+    async def _follow(self, turn: types.Turn) -> AsyncGenerator[SessionEvent, None]:
+        async with aclosing(self._events(turn.after_event_id)) as events:
+            async for event in events:
+                if event.turn_id == turn.id:
+                    yield event
+                    if event.type == "turn.ended":
+                        return
+
+    async def _events(self, cursor: int) -> AsyncGenerator[SessionEvent, None]:
+        backoff = self._http.backoff()
+        while True:
+            frames = Frames()
+            headers = {"Last-Event-ID": str(cursor), "Accept": "text/event-stream"}
+            download = self._http.download(self._path("events"), headers=headers)
+            try:
+                async with aclosing(download) as chunks:
+                    async for chunk in chunks:
+                        backoff.reset()
+                        for frame in frames.feed(chunk):
+                            event = parse(SessionEvent, frame)
+                            cursor = event.id
+                            yield event
+                # A stream ends in good order when the session closes, and when a server stops.
+                session = await self._get()
+                if session.status == "closed" and cursor >= session.last_event_id:
+                    return
+                raise Unreachable(f"{self._http.url} keeps ending the event stream.")
+            except MidflightError as error:
+                if not is_outage(error):
+                    raise
+                await backoff.pause_or_raise(error)
+
+
+class SessionClient(SessionApi, Blocking):
+    """A session of a `Client`."""
+
+
+class AsyncSessionClient(SessionApi, Awaiting):
+    """A session of an `AsyncClient`."""
