@@ -1,24 +1,71 @@
 """One `[providers.NAME]` table of the operator's file."""
 
-from typing import Annotated, Literal, Self
+import os.path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
-from midflight_shared.rules.modes import Mode
+from midflight_shared.rules.modes import Mode, canonical_mode
 
-Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not hold a NUL character")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_without_nul)]
+Word = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_without_nul)
+]
+Variable = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^=\s\x00]+$")]
 
 
 class ProviderDefinition(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     kind: Literal["claude", "codex", "acp"]
-    command: Annotated[list[str], Field(min_length=1)] | None = None
-    env: dict[str, str] = {}
-    api_key_env: Word | None = None
+    command: Annotated[list[Text], Field(min_length=1)] | None = None
+    env: dict[Variable, Text] = {}
+    api_key_env: Variable | None = None
     requires_model: bool | None = None
     user: Word | None = None
     modes: dict[Mode, Word] = {}
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _fold_kind(cls, kind: Any) -> Any:
+        return kind.strip().lower() if isinstance(kind, str) else kind
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _tidy_program(cls, command: Any) -> Any:
+        match command:
+            case str():
+                raise ValueError('give a list of words, as in ["program", "argument"]')
+            case [str(program), *arguments]:
+                if not program.strip():
+                    raise ValueError("the program's name is empty")
+                return [os.path.expanduser(program.strip()), *arguments]
+        return command
+
+    @field_validator("modes", mode="before")
+    @classmethod
+    def _fold_modes(cls, modes: Any) -> Any:
+        if not isinstance(modes, dict):
+            return modes
+        folded = {canonical_mode(ours, {}) or ours: theirs for ours, theirs in modes.items()}
+        if len(folded) < len(modes):
+            raise ValueError("a mode is listed twice, in two spellings")
+        return folded
 
     @model_validator(mode="after")
     def _check_against_kind(self) -> Self:
