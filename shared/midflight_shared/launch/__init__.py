@@ -1,0 +1,1 @@
+"""Running a whole cluster on one machine: `midflight up`, `demo` and `flower`."""

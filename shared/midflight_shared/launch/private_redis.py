@@ -1,0 +1,53 @@
+"""A Redis for one local cluster. It holds only wake-ups, so it keeps nothing on disk."""
+
+import json
+import secrets
+import shutil
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from midflight.local import DEFAULT_HOST
+from midflight_shared.launch.addresses import unused_port
+
+USER = "midflight"
+INSTALL_HINT = (
+    "Redis is not installed, so a slower stand-in runs. "
+    "For full speed: `apt install redis-server` or `brew install redis`."
+)
+
+
+@dataclass(frozen=True)
+class PrivateRedis:
+    """The password travels on standard input, where no other process can see it."""
+
+    argv: list[str]
+    stdin: str
+    port: int
+    url: str
+    real: bool
+
+    def listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((DEFAULT_HOST, self.port)) == 0
+
+
+def plan_private_redis(folder: Path) -> PrivateRedis:
+    port, password = unused_port(), secrets.token_hex(24)
+    url = f"redis://{USER}:{password}@{DEFAULT_HOST}:{port}/0"
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if not program:
+        argv = [sys.executable, "-P", "-m", "midflight_shared.launch.stand_in_redis"]
+        return PrivateRedis(argv, json.dumps([port, USER, password]), port, url, real=False)
+    # Without `dir`, Redis would load a dump.rdb that lies in the working folder.
+    escaped_folder = "".join(f"\\x{byte:02x}" for byte in bytes(folder))
+    config = f"""
+        bind {DEFAULT_HOST}
+        port {port}
+        dir "{escaped_folder}"
+        save ""
+        user default off
+        user {USER} on >{password} ~* &* +@all
+    """
+    return PrivateRedis([program, "-"], config, port, url, real=True)

@@ -1,0 +1,106 @@
+"""`midflight up`: migrate, start every part, and keep them running until told to stop."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+
+import redis
+
+from midflight_shared.errors import StartupError
+from midflight_shared.launch.banner import print_banner
+from midflight_shared.launch.cluster import Cluster, Layout, claim
+from midflight_shared.launch.sample_data import add_sample_data
+from midflight_shared.launch.supervisor import say
+from midflight_shared.settings import Settings
+from midflight_shared.store import migrate
+
+WATCH_SECONDS = 0.2
+REDIS_SECONDS = 5
+
+# Lets a person reset the database, and returns whether they asked for sample data.
+Recover = Callable[[StartupError], bool]
+
+
+class StopRequests:
+    """The stop signals received so far. While the cluster starts, one of them interrupts."""
+
+    def __init__(self) -> None:
+        self.received: list[int] = []
+        self.interrupting = True
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._receive)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(signal.SIGHUP, self._receive)
+
+    @property
+    def draining(self) -> bool:
+        # `make` and `timeout` pass a signal on as well, so only another kind means "now".
+        return set(self.received) == {signal.SIGTERM}
+
+    def _receive(self, number: int, _: FrameType | None) -> None:
+        self.received.append(number)
+        if self.interrupting:
+            self.interrupting = False
+            raise KeyboardInterrupt
+
+
+def run_cluster(settings: Settings, layout: Layout, recover: Recover | None) -> None:
+    requests = StopRequests()
+    with suppress(KeyboardInterrupt), claim(settings.ensure_data_dir()) as lock:
+        layout.check_ports()
+        _check_given_redis(settings)
+        wants_samples = _migrate(settings, recover)
+        with Cluster(settings, layout, _environment(), lock) as cluster:
+            cluster.start()
+            cluster.show_output()
+            if wants_samples:
+                add_sample_data(layout.url, settings.admin_token_value)
+            cluster.announce()
+            requests.interrupting = False
+            print_banner(cluster)
+            while not requests.received:
+                cluster.keep_running()
+                time.sleep(WATCH_SECONDS)
+            if requests.draining:
+                say("Letting running turns finish. Ctrl-C stops them now.")
+                cluster.drain(give_up=lambda: not requests.draining)
+    say("midflight has stopped.")
+
+
+def _check_given_redis(settings: Settings) -> None:
+    """The parts would wait for Redis without end; here a wrong address is the likelier cause."""
+    if "redis_url" not in settings.model_fields_set:
+        return
+    try:
+        with redis.Redis.from_url(settings.redis_url, socket_timeout=REDIS_SECONDS) as client:
+            client.ping()
+    except (redis.RedisError, ValueError) as error:
+        raise StartupError(
+            f"Cannot use MIDFLIGHT_REDIS_URL: {str(error).rstrip('.')}. "
+            "Unset it to get a private Redis."
+        ) from error
+
+
+def _migrate(settings: Settings, recover: Recover | None) -> bool:
+    """Returns whether sample data is wanted."""
+    try:
+        migrate.upgrade(settings)
+    except migrate.MigrationFailed as failure:
+        if not (recover and settings.sql_url.startswith("sqlite")):
+            raise
+        wants_samples = recover(failure)
+        migrate.upgrade(settings)
+        return wants_samples
+    return False
+
+
+def _environment() -> dict[str, str]:
+    return {
+        "MIDFLIGHT_LOG_FORMAT": "text",
+        "MIDFLIGHT_EXTRA_WORKSPACE_ROOT": str(Path.cwd()),
+        **{name: value for name, value in os.environ.items() if value or "MIDFLIGHT_" not in name},
+    }
