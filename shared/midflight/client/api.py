@@ -51,7 +51,7 @@ class Api(Generic[Handle]):
         """Create a session on a provider or from an agent. Its process starts with a prompt."""
         body = present(provider=provider, agent=agent, config=config, labels=labels)
         created = await self._http.fetch(types.CreatedSession, "POST", path("sessions"), body)
-        return self._session_type(self._http, created.id, created.client_id, created)
+        return self._session_type(self._http, created.id, created.client_id)
 
     def session(self, session_id: str, *, client_id: str | None = None) -> Handle:
         """An existing session. This sends no request."""

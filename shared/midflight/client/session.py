@@ -17,24 +17,13 @@ CLIENT_ID = "Midflight-Client-Id"
 
 
 class SessionApi:
-    """The calls on one session.
+    """The calls on one session. `cursor` is the id of the last event that `events` delivered."""
 
-    `cursor` is the id of the last event that `events` delivered. `created` is the reply to
-    `create_session`, with any keys that were `unsupported`.
-    """
-
-    def __init__(
-        self,
-        http: Http,
-        session_id: str,
-        client_id: str | None = None,
-        created: types.CreatedSession | None = None,
-    ) -> None:
+    def __init__(self, http: Http, session_id: str, client_id: str | None = None) -> None:
         self._http = http
         self._path = partial(path, "sessions", session_id)
         self.id = session_id
         self.client_id = client_id
-        self.created = created
         self.cursor = 0
 
     def __repr__(self) -> str:

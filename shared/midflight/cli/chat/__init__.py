@@ -1,0 +1,82 @@
+"""`midflight chat`."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from midflight.cli import options
+from midflight.errors import ApiError, MidflightError
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.SESSIONS_PANEL)(chat)
+
+
+def chat(
+    prompt: Annotated[
+        str | None,
+        typer.Argument(help="Send this, print the reply and exit. `-` is all of standard input."),
+    ] = None,
+    provider: options.Provider = None,
+    agent: options.Agent = None,
+    session: Annotated[
+        str | None,
+        typer.Option(
+            "--session",
+            "-s",
+            help="Continue this session.",
+            autocompletion=options.complete_session,
+        ),
+    ] = None,
+    model: Annotated[str | None, typer.Option("--model", "-m")] = None,
+    effort: str | None = None,
+    mode: Annotated[str | None, typer.Option(help="The permission mode.")] = None,
+    workspace: Annotated[str | None, typer.Option(help="A folder on the workers.")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other config key.")
+    ] = None,
+    label: options.Labels = None,
+    on_approval: Annotated[
+        Literal["ask", "allow", "deny"] | None,
+        typer.Option(help="By default `ask` in a terminal, and `deny` elsewhere."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one event a line.")] = False,
+) -> None:
+    """Talk to an agent, and change its model, effort or mode as it works.
+
+    With piped input, each line is a prompt or a /command, and the first failure ends the run.
+    """
+    from midflight.cli.chat import script
+
+    named = {"model": model, "effort": effort, "permission_mode": mode, "workspace": workspace}
+    words = [f"{key}={value}" for key, value in named.items() if value is not None]
+    patch = options.parse_patch([*words, *(settings or ())])
+    if session is not None and (provider or agent or label):
+        raise typer.BadParameter("--provider, --agent and --label are for new sessions.")
+    if prompt == "-":
+        prompt = options.read_stdin()
+    if prompt is not None and not prompt.strip():
+        raise typer.BadParameter("The prompt is empty.")
+
+    with options.connect() as client:
+        if session is None:
+            try:
+                handle = client.create_session(
+                    provider, agent=agent, config=patch, labels=options.split_pairs(label)
+                )
+            except ApiError as error:
+                if error.code != "provider_unavailable":
+                    raise
+                usable = ", ".join(p.name for p in client.providers() if p.available) or "none"
+                raise MidflightError(f"{error} Available for --provider: {usable}.") from error
+            patch = {}
+        else:
+            handle = options.find_session(client, session)
+
+    if prompt is None and not as_json and sys.stdin.isatty() and sys.stdout.isatty():
+        from midflight.cli.chat import terminal
+
+        terminal.run(handle.id, patch, on_approval or "ask")
+    else:
+        script.run(handle.id, patch, on_approval or "deny", prompt, as_json)

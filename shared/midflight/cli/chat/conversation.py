@@ -1,0 +1,123 @@
+"""The /commands, which work alike in a terminal and in a pipe."""
+
+import typer
+
+from midflight import AsyncClient
+from midflight.cli import options
+from midflight.cli.chat.screen import Screen
+from midflight.cli.config import CONFIG_HEADERS, config_rows, outcome_rows
+from midflight.cli.output import table, text
+from midflight.errors import ApiError, MidflightError, ReconfigureFailed
+from midflight.types import Config, Decision, When
+
+PICKERS = {"/model": "model", "/effort": "effort", "/mode": "permission_mode"}
+COMMANDS = {
+    "/model": "List the models, or switch: /model NAME",
+    "/effort": "List the efforts, or switch: /effort NAME",
+    "/mode": "List the permission modes, or switch: /mode NAME",
+    "/now": "Switch inside the running reply: /now model NAME",
+    "/set": "Change any config key: /set KEY=VALUE",
+    "/config": "Show the desired config beside what the agent holds",
+    "/allow": "Allow the waiting tool call (or y)",
+    "/deny": "Deny the waiting tool call (or n)",
+    "/stop": "Interrupt the reply (or Ctrl-C)",
+    "/close": "End the session for good",
+    "/quit": "Leave; the session lives on (or Ctrl-D)",
+    "/help": "Show this. Start a prompt with // to send a leading /",
+}
+
+
+class Quit(Exception):
+    """The user is done."""
+
+
+def as_prompt(line: str) -> str | None:
+    """The prompt that a line holds, or None if it is a command. `/etc/hosts is…` is a prompt."""
+    start = line.lstrip()
+    if start.startswith("//"):
+        return start[1:]
+    return None if start.startswith("/") and "/" not in start.split()[0][1:] else line
+
+
+class Conversation:
+    def __init__(self, client: AsyncClient, session_id: str, screen: Screen) -> None:
+        self.client = client
+        self.session = client.session(session_id)
+        self.screen = screen
+
+    async def command(self, line: str, when: When = "auto") -> None:
+        """Carry out a command, or raise why it was not carried out in full."""
+        name, *rest = line.split(maxsplit=1)
+        name, argument = name.lower(), "".join(rest).strip()
+        if name in PICKERS and argument:
+            await self.configure(_patch(f"{PICKERS[name]}={argument}"), when)
+        elif name in PICKERS:
+            await self._list_choices(PICKERS[name])
+        elif name == "/set":
+            await self.configure(_patch(argument), when)
+        elif name == "/now" and argument:
+            await self.command(("/set " if "=" in argument else "/") + argument.lstrip("/"), "now")
+        elif name == "/config":
+            self.screen.remark(table(CONFIG_HEADERS, config_rows(await self.session.get())))
+        elif name in ("/allow", "/deny"):
+            waiting = await self.client.approvals(session_id=self.session.id)
+            if not waiting:
+                raise MidflightError("No tool call is waiting.")
+            await self.answer(waiting[0].id, "allow" if name == "/allow" else "deny")
+        elif name == "/stop":
+            await self.session.interrupt()
+        elif name == "/close":
+            await self.session.close()
+            raise Quit
+        elif name in ("/quit", "/exit"):
+            raise Quit
+        elif name in ("/help", "/now"):
+            self.screen.remark(table(["", ""], ([(c, "cyan"), w] for c, w in COMMANDS.items())))
+        else:
+            raise MidflightError(f"There is no command {name}. /help lists them.")
+
+    async def configure(self, patch: Config, when: When = "auto") -> None:
+        try:
+            result = await self.session.configure(patch, when=when)
+        except ReconfigureFailed as error:
+            result = error.result
+        for key, value, bucket, reason in outcome_rows(patch, result):
+            why = (f". {reason}" if reason else "", "dim")
+            self.screen.remark(text(f"  {key} = {value}: ", bucket or "", why))
+        if missed := result.unsupported + result.failed:
+            raise MidflightError(f"Not in force: {', '.join(missed)}.")
+
+    async def answer(self, approval_id: str, decision: Decision) -> None:
+        try:
+            await self.client.answer(approval_id, decision)
+        except ApiError as error:
+            if error.code != "approval_resolved":  # the stream tells who was first
+                raise
+
+    async def choices(self, key: str) -> tuple[list[str], str | None]:
+        """The values that the provider offers for a key, and the one in force."""
+        session = await self.session.get()
+        held = {**(session.observed.defaults if session.observed else {}), **session.config}
+        if key == "permission_mode":
+            modes = {p.name: p.permission_modes for p in await self.client.providers()}
+            return modes.get(session.provider, []), held.get(key)
+        models = await self.client.models(session.provider)
+        model = held.get("model") or models.default_model
+        if key == "model":
+            return [item.id for item in models.items], model
+        fitting = [item for item in models.items if item.id == model] or models.items
+        return list(dict.fromkeys(e for item in fitting for e in item.efforts)), held.get(key)
+
+    async def _list_choices(self, key: str) -> None:
+        values, current = await self.choices(key)
+        for value in values:
+            self.screen.remark(text((f"▸ {value}", "green") if value == current else f"  {value}"))
+        if not values:
+            self.screen.remark(text((f"The provider lists no choice of {key}.", "dim")))
+
+
+def _patch(assignment: str) -> Config:
+    try:
+        return options.parse_patch([assignment])
+    except typer.BadParameter as error:
+        raise MidflightError(error.message) from None

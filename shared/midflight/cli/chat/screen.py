@@ -1,0 +1,75 @@
+"""Where a conversation is written."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+from midflight.cli.chat.narration import Narrator
+from midflight.cli.output import console, harmless, print_json, text
+from midflight.client.events import SessionEvent, text_of
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+class Screen(ABC):
+    def __init__(self) -> None:
+        self._narrator = Narrator()
+
+    def show(self, event: SessionEvent) -> None:
+        if (prompt := self._narrator.prompt_started(event)) is not None:
+            self.echo(prompt)
+        if event.text:
+            self.stream(event.text, thought=False)
+        elif event.data.get("sessionUpdate") == "agent_thought_chunk":
+            self.stream(text_of(event.data.get("content")), thought=True)
+        if note := self._narrator.note(event):
+            self.remark(text(*note))
+        if event.type == "turn.ended":
+            self.end_line()
+
+    def echo(self, prompt: str) -> None:
+        self.remark(text(("\n> ", "bold green"), (prompt, "bold")))
+
+    @abstractmethod
+    def stream(self, chunk: str, *, thought: bool) -> None: ...
+
+    @abstractmethod
+    def remark(self, note: "RenderableType") -> None:
+        """Write something that is not the agent's own text, on lines of its own."""
+
+    @abstractmethod
+    def end_line(self) -> None: ...
+
+
+class PlainScreen(Screen):
+    """For pipes. With `replies_only`, all but the agent's replies goes to standard error."""
+
+    def __init__(self, *, replies_only: bool) -> None:
+        super().__init__()
+        self._replies_only = replies_only
+        self._line_is_open = False
+
+    def echo(self, prompt: str) -> None:
+        if not self._replies_only:
+            super().echo(prompt)
+
+    def stream(self, chunk: str, *, thought: bool) -> None:
+        if not thought:
+            print(harmless(chunk), end="", flush=True)
+            self._line_is_open = not chunk.endswith("\n")
+
+    def remark(self, note: "RenderableType") -> None:
+        self.end_line()
+        console(stderr=self._replies_only).print(note)
+
+    def end_line(self) -> None:
+        if self._line_is_open:
+            self.stream("\n", thought=False)
+
+
+class JsonScreen(PlainScreen):
+    def __init__(self) -> None:
+        super().__init__(replies_only=True)
+
+    def show(self, event: SessionEvent) -> None:
+        print_json(event, indent=None)

@@ -1,0 +1,164 @@
+"""Arguments that several commands take, and their completion."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable
+from functools import wraps
+from inspect import Parameter, signature
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from midflight.errors import MidflightError
+
+if TYPE_CHECKING:
+    from midflight import Client, SessionClient
+    from midflight.types import Config
+
+SESSIONS_PANEL = "Work with sessions"
+FLEET_PANEL = "Change many at once"
+OPERATE_PANEL = "Operate"
+
+_LIST_KEYS = ("disabled_tools", "skills")
+_JSON_KEYS = {
+    "max_model_calls": "a whole number",
+    "mcp_servers": 'JSON, such as \'{"docs": {"url": "https://..."}}\'',
+    "api_key": '\'{"secret": "NAME"}\', never the key itself; store that with `midflight secret`',
+}
+
+
+def connect() -> "Client":
+    from midflight.client import Client
+
+    return Client()
+
+
+def group(app: typer.Typer, name: str, panel: str, summary: str) -> typer.Typer:
+    commands = typer.Typer(help=summary)
+    app.add_typer(commands, name=name, rich_help_panel=panel)
+    return commands
+
+
+def list_by_default(commands: typer.Typer, listing: Callable[..., None]) -> None:
+    """Make `midflight things` the same as `midflight things list`, with the same options."""
+
+    @wraps(listing, assigned=())
+    def unless_subcommand(context: typer.Context, **options: Any) -> None:
+        if context.invoked_subcommand is None:
+            listing(**options)
+        elif any(options[name] not in (given.default, []) for name, given in own.items()):
+            context.fail(f"Put the options after `{context.invoked_subcommand}`.")
+
+    own = signature(listing).parameters
+    context = Parameter("context", Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context)
+    unless_subcommand.__annotations__ = {**listing.__annotations__, "context": typer.Context}
+    vars(unless_subcommand)["__signature__"] = signature(listing).replace(
+        parameters=[context, *own.values()]
+    )
+    commands.callback(invoke_without_command=True)(unless_subcommand)
+    commands.command("list")(listing)
+
+
+def completing(names: "Callable[[Client, str], Iterable[str]]") -> Callable[[str], list[str]]:
+    """Complete from the cluster, and with nothing when it does not answer."""
+
+    def complete(incomplete: str) -> list[str]:
+        from midflight.client import Client
+
+        try:
+            with Client(timeout=2) as client:
+                return [name for name in names(client, incomplete) if name.startswith(incomplete)]
+        except MidflightError:
+            return []
+
+    return complete
+
+
+complete_session = completing(
+    lambda client, start: (s.id for s in client.sessions(id_prefix=start, order="newest", limit=50))
+)
+complete_agent = completing(lambda client, _: (agent.name for agent in client.agents()))
+complete_provider = completing(lambda client, _: (provider.name for provider in client.providers()))
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="Show at most this many.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and stop.")]
+When = Annotated[
+    Literal["auto", "now", "next_turn"],
+    typer.Option(help="`now` reaches into a running turn; `next_turn` lets it finish first."),
+]
+SessionId = Annotated[
+    str, typer.Argument(help="A session's id, or the start of it.", autocompletion=complete_session)
+]
+Provider = Annotated[
+    str | None,
+    typer.Option("--provider", "-p", help="A provider's name.", autocompletion=complete_provider),
+]
+Agent = Annotated[
+    str | None,
+    typer.Option("--agent", "-a", help="An agent's name.", autocompletion=complete_agent),
+]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", "-l", metavar="KEY=VALUE", help="Repeatable.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY=VALUE]...", help="Config keys. `KEY=null` removes one."),
+]
+
+
+def find_session(client: "Client", start: str) -> "SessionClient":
+    start = start.strip()
+    matches = client.sessions(id_prefix=start, limit=2) if start else []
+    if len(matches) > 1:
+        raise MidflightError(f"Several sessions start with {start!r}. Give more of the id.")
+    if not matches:
+        raise MidflightError(f"There is no session {start!r}. `midflight sessions` lists them.")
+    return client.session(matches[0].id)
+
+
+def split_pairs(words: Iterable[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for word in words or ():
+        key, equals, value = word.partition("=")
+        key = key.strip()
+        if not (key and equals):
+            raise typer.BadParameter(f"Write {word!r} as KEY=VALUE.")
+        if key in found:
+            raise typer.BadParameter(f"{key!r} is given twice.")
+        found[key] = value
+    return found
+
+
+def parse_patch(words: Iterable[str] | None) -> "Config":
+    """The key decides how its value is read, so `model=4` and `instructions=[a]` stay text."""
+    return {key: _parse_value(key, value) for key, value in split_pairs(words).items()}
+
+
+def split_list(value: str) -> list[str]:
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def _parse_value(key: str, value: str) -> Any:
+    if value == "null":
+        return None
+    if key in _LIST_KEYS and not value.lstrip().startswith("["):
+        return split_list(value)
+    if key not in _LIST_KEYS and key not in _JSON_KEYS:
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        wanted = _JSON_KEYS.get(key, "names with commas between them, or a JSON list")
+        raise typer.BadParameter(f"{key} takes {wanted}.") from None
+
+
+def decode(content: bytes, source: str) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise MidflightError(f"{source} is not UTF-8; save it as UTF-8.") from None
+
+
+def read_stdin() -> str:
+    return decode(sys.stdin.buffer.read(), "Standard input")

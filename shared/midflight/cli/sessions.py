@@ -1,0 +1,191 @@
+"""`midflight sessions` and `midflight approvals`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from midflight.cli import options
+from midflight.cli.config import print_config
+from midflight.cli.options import Json, SessionId, connect, find_session
+from midflight.cli.output import ago, pairs, print_json, print_table, say, shown, spent, state
+
+if TYPE_CHECKING:
+    from midflight.types import Decision
+
+
+def register(app: typer.Typer) -> None:
+    panel = options.SESSIONS_PANEL
+    sessions = options.group(app, "sessions", panel, "List, create, inspect and close sessions.")
+    options.list_by_default(sessions, list_sessions)
+    for command in (create, show, turns, transcript, interrupt, close):
+        sessions.command()(command)
+    approvals = options.group(app, "approvals", panel, "List and answer waiting tool calls.")
+    options.list_by_default(approvals, list_approvals)
+    approvals.command()(allow)
+    approvals.command()(deny)
+
+
+def list_sessions(
+    status: Annotated[
+        Literal["idle", "running", "waiting", "invalid", "closed"] | None, typer.Option()
+    ] = None,
+    provider: options.Provider = None,
+    agent: options.Agent = None,
+    model: Annotated[str | None, typer.Option("--model", "-m")] = None,
+    worker: str | None = None,
+    label: options.Labels = None,
+    drift: Annotated[bool, typer.Option("--drift", help="Only those behind their config.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Only those with a process.")] = False,
+    limit: options.Limit = 100,
+    as_json: Json = False,
+) -> None:
+    """List sessions, newest first."""
+    found = connect().sessions(
+        status=status,
+        provider=provider,
+        agent=agent,
+        model=model,
+        worker=worker,
+        labels=options.split_pairs(label),
+        drift=drift,
+        live=live,
+        order="newest",
+        limit=limit + 1,
+    )
+    if as_json:
+        print_json(found[:limit])
+    else:
+        print_table(
+            ["ID", "STATUS", "PROVIDER", "AGENT", "MODEL", "DRIFT", "LABELS", "CREATED"],
+            (
+                [
+                    *(s.id, state(s.status), s.provider, s.agent, s.config.get("model")),
+                    *(",".join(s.drift) or None, pairs(s.labels), ago(s.created_at)),
+                ]
+                for s in found[:limit]
+            ),
+            empty="No sessions match. `midflight chat` starts one.",
+        )
+    if len(found) > limit:
+        say((f"These are the newest {limit}. Raise --limit for more.", "dim"), stderr=True)
+
+
+def create(
+    settings: options.Settings = None,
+    provider: options.Provider = None,
+    agent: options.Agent = None,
+    label: options.Labels = None,
+    as_json: Json = False,
+) -> None:
+    """Create a session and print its id."""
+    config, labels = options.parse_patch(settings), options.split_pairs(label)
+    session = connect().create_session(provider, agent=agent, config=config, labels=labels)
+    if as_json:
+        print_json(session.get())
+    else:
+        say(session.id)
+
+
+def show(session: SessionId, as_json: Json = False) -> None:
+    """Show one session."""
+    found = find_session(connect(), session).get()
+    if as_json:
+        return print_json(found)
+    facts = {
+        "id": found.id,
+        "status": state(found.status),
+        "reason": found.reason,
+        "provider": found.provider,
+        "agent": found.agent,
+        "worker": found.worker,
+        "labels": pairs(found.labels),
+        "queued turns": str(found.queued_turns),
+        "usage": spent(found.usage),
+        "created": f"{ago(found.created_at)} by {found.created_by}",
+    }
+    print_table(["", ""], ([(name, "bold"), fact] for name, fact in facts.items() if fact))
+    say()
+    return print_config(found)
+
+
+def turns(session: SessionId, as_json: Json = False) -> None:
+    """List a session's turns, with the model that each ran under."""
+    found = find_session(connect(), session).turns()
+    if as_json:
+        return print_json(found)
+    return print_table(
+        ["ID", "STATUS", "MODEL", "PROMPT", "REASON"],
+        (
+            [t.id, state(t.status), (t.config or {}).get("model"), shown(t.prompt), t.reason]
+            for t in found
+        ),
+    )
+
+
+def transcript(
+    session: SessionId,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one event a line.")] = False,
+) -> None:
+    """Print a session's conversation."""
+    from midflight.cli.chat.screen import JsonScreen, PlainScreen
+
+    handle = find_session(connect(), session)
+    screen = JsonScreen() if as_json else PlainScreen(replies_only=False)
+    for event in handle.events() if follow else handle.transcript():
+        screen.show(event)
+    screen.end_line()
+
+
+def interrupt(session: SessionId, as_json: Json = False) -> None:
+    """Stop a session's current turn."""
+    stopped = find_session(connect(), session).interrupt()
+    if as_json:
+        return print_json(stopped)
+    return say(f"Stopping turn {stopped.turn_id}." if stopped.turn_id else "No turn is running.")
+
+
+def close(
+    sessions: Annotated[list[str], typer.Argument(autocompletion=options.complete_session)],
+    as_json: Json = False,
+) -> None:
+    """Close sessions for good. Their transcripts stay readable."""
+    client = connect()
+    handles = [find_session(client, session) for session in sessions]
+    for handle in handles:
+        handle.close()
+        if not as_json:
+            say(f"Closed {handle.id}.")
+    if as_json:
+        print_json([handle.get() for handle in handles])
+
+
+def list_approvals(as_json: Json = False) -> None:
+    """List the tool calls that wait for an answer."""
+    from midflight.cli.chat.narration import describe_call
+
+    waiting = connect().approvals()
+    if as_json:
+        return print_json(waiting)
+    return print_table(
+        ["ID", "SESSION", "ASKED", "TOOL CALL"],
+        ([a.id, a.session_id, ago(a.created_at), describe_call(a.tool_call)] for a in waiting),
+        empty="Nothing is waiting.",
+    )
+
+
+def allow(approval: str, as_json: Json = False) -> None:
+    """Let a tool call go ahead."""
+    _answer(approval, "allow", as_json)
+
+
+def deny(approval: str, as_json: Json = False) -> None:
+    """Refuse a tool call."""
+    _answer(approval, "deny", as_json)
+
+
+def _answer(approval: str, decision: "Decision", as_json: bool) -> None:
+    answered = connect().answer(approval, decision)
+    if as_json:
+        return print_json(answered)
+    return say(f"{answered.id}: ", state(answered.decision or decision))
