@@ -1,0 +1,22 @@
+// Requests that more than one page makes.
+
+import { api, path } from "./http.js";
+
+export function newIdempotencyKey() {
+  // crypto.randomUUID is missing on plain http, except on localhost.
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
+export function sendPrompt(sessionId, prompt, key) {
+  return api.post(path`/sessions/${sessionId}/turns`, { prompt }, { headers: { "Idempotency-Key": key } });
+}
+
+export function modelsOf(provider) {
+  return api.get(path`/providers/${provider}/models`, { limit: 1000 });
+}
+
+/** The provider of that name, or one that supports nothing if the operator has removed it. */
+export async function providerNamed(name) {
+  const providers = await api.all("/providers");
+  return providers.find((provider) => provider.name === name) ?? { name, keys: {}, permission_modes: [] };
+}

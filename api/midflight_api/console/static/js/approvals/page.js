@@ -1,0 +1,12 @@
+import { h } from "../lib/dom.js";
+import { empty, pageHeader } from "../ui/parts.js";
+import { liveList } from "../ui/table.js";
+import { approvalCard } from "./card.js";
+
+export function approvalsPage(page) {
+  const inbox = liveList(page, "/approvals", {
+    view: (approvals) => h("div.stack", approvals.map((approval) => approvalCard(approval, inbox.refresh))),
+    whenEmpty: () => h("div.card", empty("Nothing is waiting", "When an agent asks before using a tool, it shows up here.")),
+  });
+  return h("div.page.narrow", pageHeader("Approvals", "Tool calls that wait for a person, from every session."), inbox.node);
+}
