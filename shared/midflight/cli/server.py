@@ -38,7 +38,8 @@ def up(
     ] = False,
 ) -> None:
     """Run a whole cluster on this machine: the API, the console, workers and Redis."""
-    from midflight_shared.launch.up import Layout, run_cluster
+    from midflight_shared.launch.cluster import Layout
+    from midflight_shared.launch.up import run_cluster
 
     def recover(failure: Exception) -> bool:
         from midflight_api.recovery import serve_recovery

@@ -16,7 +16,7 @@ from midflight_shared.providers import KEYLESS_PROVIDER
 def print_banner(cluster: Cluster) -> None:
     settings, layout = cluster.settings, cluster.layout
     providers = _providers(cluster)
-    rows = {
+    rows: dict[str, Text | str | None] = {
         "Console": Text(console_link(layout.url, settings.admin_token_value), "bold cyan"),
         "Chat": f"midflight chat --provider {KEYLESS_PROVIDER}",
         "Flower": layout.flower_url and f"{layout.flower_url} (user admin, with the same token)",

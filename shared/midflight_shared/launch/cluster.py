@@ -107,7 +107,7 @@ class Cluster:
 
     def http(self) -> httpx.Client:
         """The admin's way to the API, past any proxy that the environment names."""
-        headers = {"Authorization": f"Bearer {self.settings.admin_token_value}".encode()}
+        headers = {b"Authorization": f"Bearer {self.settings.admin_token_value}".encode()}
         return httpx.Client(base_url=self.layout.url, headers=headers, trust_env=False)
 
     def announce(self) -> None:

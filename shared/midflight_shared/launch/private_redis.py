@@ -11,7 +11,6 @@ from pathlib import Path
 from midflight.local import DEFAULT_HOST
 from midflight_shared.launch.addresses import unused_port
 
-USER = "midflight"
 INSTALL_HINT = (
     "Redis is not installed, so a slower stand-in runs. "
     "For full speed: `apt install redis-server` or `brew install redis`."
@@ -35,11 +34,11 @@ class PrivateRedis:
 
 def plan_private_redis(folder: Path) -> PrivateRedis:
     port, password = unused_port(), secrets.token_hex(24)
-    url = f"redis://{USER}:{password}@{DEFAULT_HOST}:{port}/0"
+    url = f"redis://:{password}@{DEFAULT_HOST}:{port}/0"
     program = shutil.which("redis-server") or shutil.which("valkey-server")
     if not program:
         argv = [sys.executable, "-P", "-m", "midflight_shared.launch.stand_in_redis"]
-        return PrivateRedis(argv, json.dumps([port, USER, password]), port, url, real=False)
+        return PrivateRedis(argv, json.dumps([port, password]), port, url, real=False)
     # Without `dir`, Redis would load a dump.rdb that lies in the working folder.
     escaped_folder = "".join(f"\\x{byte:02x}" for byte in bytes(folder))
     config = f"""
@@ -47,7 +46,6 @@ def plan_private_redis(folder: Path) -> PrivateRedis:
         port {port}
         dir "{escaped_folder}"
         save ""
-        user default off
-        user {USER} on >{password} ~* &* +@all
+        requirepass {password}
     """
     return PrivateRedis([program, "-"], config, port, url, real=True)
