@@ -126,7 +126,6 @@ class Api(httpx.Client):
 class EventStream:
     def __init__(self, response, timeout):
         self.response = response
-        self.heartbeats = 0
         self._timeout = timeout
         self._lines = self._split()
 
@@ -138,7 +137,6 @@ class EventStream:
         for line in self._lines:
             if line.startswith(b"data:"):
                 return json.loads(line.removeprefix(b"data:"))
-            self.heartbeats += line.startswith(b":")
             if time.monotonic() > deadline:
                 raise TimeoutError(f"No event for {self._timeout} s")
         raise StopIteration
@@ -151,6 +149,14 @@ class EventStream:
             if event["type"] == type:
                 return events
         raise AssertionError(f"The stream ended before {type}: {events}")
+
+    def wait_heartbeats(self, count):
+        """Read `count` heartbeats, dropping any events among them."""
+        for line in self._lines:
+            count -= line.startswith(b":")
+            if count <= 0:
+                return
+        raise AssertionError("The stream ended")
 
     def _split(self):
         # httpx's own line reader also splits at U+2028, which JSON may hold.
