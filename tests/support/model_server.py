@@ -172,7 +172,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(200, "text/event-stream", "".join(events))
 
     def do_GET(self):
-        self._send(404, "application/json", "{}")
+        # On 426, a program that tried a WebSocket falls back to HTTP at once.
+        self._send(426 if "upgrade" in self.headers else 404, "application/json", "{}")
 
     def do_HEAD(self):
         self._send(200, "application/json", "")

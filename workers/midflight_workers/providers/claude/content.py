@@ -1,5 +1,6 @@
 """Translation between ACP's shapes and Claude Code's: prompts, tool calls and plans."""
 
+import re
 from typing import Any
 
 from midflight_workers.providers.base import Json, ProviderError
@@ -15,6 +16,7 @@ _KINDS = {
 }
 _PATH_FIELDS = ("file_path", "notebook_path")
 _SUBJECT_FIELDS = ("command", *_PATH_FIELDS, "pattern", "url", "query", "skill", "description")
+_COMMAND = re.compile(r"[\s\ufeff]*/(?!compact(\s|$))")
 _LONGEST_TITLE = 200
 _PLAN_STATUSES = ("pending", "in_progress", "completed")
 
@@ -23,12 +25,11 @@ def user_message(blocks: list[Json], message_id: str) -> Json:
     content = [_prompt_block(block) for block in blocks]
     # A slash command could change the model, the mode or the conversation. `client_composed`
     # delivers it as text, but also skips that turn's reminders, so it is not set on every prompt.
-    words = [word for block in content for word in block.get("text", "").split(maxsplit=1)[:1]]
     return {
         "type": "user",
         "uuid": message_id,
         "parent_tool_use_id": None,
-        "client_composed": any(word.startswith("/") and word != "/compact" for word in words),
+        "client_composed": any(_COMMAND.match(block.get("text", "")) for block in content),
         "message": {"role": "user", "content": content},
     }
 

@@ -35,15 +35,15 @@ def check_tool_names(names: list[str]) -> None:
             raise ConfigRefused("disabled_tools", f"{name} is a rule; name a whole tool instead")
 
 
-def refusal(config: Config, tool: str) -> str | None:
+def refusal(config: Config, tool: str, *, needs_approval: bool = False) -> str | None:
     """Why the model may not make this call, in words for the model."""
     names = (tool.lower(), _OTHER_NAMES.get(tool.lower(), ""))
     for disabled in map(str.lower, config.get("disabled_tools") or ()):
         # `mcp__server` stands for every tool of that server.
         if fnmatchcase(names[0], f"{disabled}__*") or any(fnmatchcase(n, disabled) for n in names):
             return f"The tool {tool} is disabled in this session."
-    if mode_of(config) == "read_only" and tool not in {*_HARMLESS, _SHELL}:
-        return f"This session is read-only, so {tool} is not allowed. Reply in text, plans too."
+    if mode_of(config) == "read_only" and (needs_approval or tool not in {*_HARMLESS, _SHELL}):
+        return "This session is read-only, so this call is not allowed. Reply in text, plans too."
     return None
 
 

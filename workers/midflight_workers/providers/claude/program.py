@@ -33,7 +33,9 @@ _SWITCHES = {
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # the history is on disk when a turn ends
     "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",  # `@path` would read a file with no tool check
+    # Otherwise a retired or refused model is replaced by another, in silence.
     "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "CLAUDE_CODE_DISABLE_CRON": "1",  # a schedule would die with the process
     # Together these offer TodoWrite, whose input is a whole plan.
     "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
@@ -96,7 +98,7 @@ def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
         f"--permission-mode={OWN_MODES[mode_of(config)]}",
         f"--disallowedTools={','.join(_UNHOSTABLE_TOOLS)}",
         # A workspace's settings can run commands and redirect the key, so they are not loaded.
-        # Adding it as a folder brings back its CLAUDE.md and skills.
+        # Adding it as a folder brings back its CLAUDE.md.
         "--setting-sources=user",
         f"--add-dir={launch.workspace}",
         *("--settings", json.dumps(_SETTINGS)),
@@ -107,7 +109,8 @@ def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
     if calls := config.get("max_model_calls"):
         argv.append(f"--max-turns={calls}")
     if config.get("skills"):
-        argv.append(f"--add-dir={_copy_skills(launch)}")
+        plugin = _copy_skills(launch)
+        argv += [f"--plugin-dir={plugin}", f"--add-dir={plugin}"]  # its files can be read unasked
     return argv
 
 
@@ -166,9 +169,9 @@ def _anchored(rule: str, root: Path) -> str:
 
 def _copy_skills(launch: Launch) -> Path:
     """Copies, so that a process sees its skills as they were when it started."""
-    root = launch.scratch / "skills"
+    root = launch.scratch / "session"  # the plugin's name, which prefixes its skills
     for folder in map(Path, launch.config["skills"]):
-        copy = root / ".claude" / "skills" / folder.name
+        copy = root / "skills" / folder.name
         if not (folder / "SKILL.md").is_file():
             raise ConfigRefused("skills", f"{folder} holds no SKILL.md")
         if copy.exists():

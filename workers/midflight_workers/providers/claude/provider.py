@@ -91,7 +91,11 @@ class ClaudeProvider(Provider):
             outcome = await turn.outcome
         finally:
             self._activity.turn = None
-        with suppress(ProviderError):  # the turn's outcome stands, whatever follows it
+        # The turn's outcome stands, even if a task or the process has ended meanwhile.
+        for task in self._activity.tasks - turn.earlier_tasks if turn.interrupted else ():
+            with suppress(ProviderError):
+                await self._control("stop_task", task_id=task)
+        with suppress(ProviderError):
             await self._settings.look_for_drift()
         if isinstance(outcome, ProviderError):
             raise outcome
@@ -103,9 +107,6 @@ class ClaudeProvider(Provider):
             return
         turn.interrupted = True
         await self._control("interrupt", cancel_queued=True)
-        for task in self._activity.tasks - turn.earlier_tasks:
-            with suppress(RequestRefused):  # it has ended meanwhile
-                await self._control("stop_task", task_id=task)
 
     async def close(self, *, force: bool = False) -> None:
         self._serving, self._closed = False, True
@@ -249,11 +250,11 @@ class ClaudeProvider(Provider):
     async def _ask(self, key: str, tool: str, call: Json) -> None:
         allowed = False
         try:
-            if not policy.refusal(self._settings.wanted, tool):
+            if not policy.refusal(self._settings.wanted, tool, needs_approval=True):
                 allowed = await self.host.approve(call, tool)
         finally:
             # The config may have tightened while the question waited.
-            refusal = policy.refusal(self._settings.wanted, tool)
+            refusal = policy.refusal(self._settings.wanted, tool, needs_approval=True)
             if allowed and not refusal:
                 self._reply(key, response={"behavior": "allow", "updatedInput": call["rawInput"]})
             else:

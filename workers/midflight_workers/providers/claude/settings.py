@@ -11,6 +11,8 @@ from midflight_workers.providers.claude.policy import check_tool_names, mode_of,
 
 # These name a way of choosing a model, so any model may be read back for them.
 _CHOOSERS = ("default", "best", "opusplan")
+# Under this alias, plan mode runs a larger model and still reads back this one.
+_SWAPPED_IN_PLAN_MODE = "haiku"
 _READ_BACK = {"model", "plan_model", "effort"}
 
 
@@ -40,6 +42,9 @@ class Settings:
             for model in greeting.get("models", [])
         }
         async with self._changing:
+            model_key, model = model_of(self.wanted)
+            if model and _bare(model) == _SWAPPED_IN_PLAN_MODE:
+                await self._set_model(model_key, model)
             await self._set_mode(mode_of(self.wanted))
             await self._set_effort()
             self._require(await self._read_back())
@@ -62,7 +67,7 @@ class Settings:
                 if tightens:
                     await self._change_mode(target)
                 if sets_model:
-                    await self._send(model_key, "set_model", model=model)
+                    await self._set_model(model_key, model)
                 # Only the read-back moves these into `held`.
                 for key in changes.keys() & _READ_BACK:
                     _put(self.wanted, key, changes[key])
@@ -100,6 +105,11 @@ class Settings:
         reply = await self._send("permission_mode", "set_permission_mode", mode=OWN_MODES[mode])
         if TRAITS.spellings.get(reply.get("mode", "")) != mode:
             raise ConfigRefused("permission_mode", f"Claude Code stayed in {reply.get('mode')}")
+
+    async def _set_model(self, key: str, model: str | None) -> None:
+        # Other aliases stay aliases, since a full id costs a request to check it.
+        pinned = model and _bare(model) == _SWAPPED_IN_PLAN_MODE and self.resolve(model)
+        await self._send(key, "set_model", model=pinned or model)
 
     async def _set_effort(self) -> None:
         settings = {"effortLevel": self.wanted.get("effort")}
