@@ -33,7 +33,7 @@ class Watchdog:
         return self._process is not None and self._process.poll() is None
 
     def start(self) -> None:
-        """Returns once the watchdog is listening. Its clocks start with the first beat."""
+        """Guard the processes that start from now on. The clocks start with the first beat."""
         arguments = [self._tag, str(os.getpid()), str(self._frozen_after)]
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", watchdog_child.__name__, *arguments],

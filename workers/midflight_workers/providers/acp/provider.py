@@ -6,8 +6,6 @@ the agent held before each key was first set; and `cost`, the meter's reading.
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from midflight.types import Config, Usage
 from midflight_shared.providers.definition import ProviderDefinition
@@ -30,7 +28,7 @@ from midflight_workers.providers.base import (
 from midflight_workers.providers.process.environment import environment, sensitive_values
 from midflight_workers.providers.process.rpc import METHOD_NOT_FOUND, RequestId, Rpc, RpcError
 
-# These confirm a new mode at once, yet finish the running turn under the old one.
+# Agents whose names end so confirm a new mode at once, yet finish the turn under the old one.
 _MODE_FIXED_FOR_A_TURN = ("codex-acp",)
 
 
@@ -45,7 +43,8 @@ class AcpProvider(Provider):
         self._confirmed: Config = {}  # the options that were set, as the config spells them
         self._approvals = Approvals(host)
         self._cost = CostMeter({})
-        self._asked = True  # the actor is starting, changing or closing us, so it is not told
+        self._applying = True  # the actor reads `held` afterwards, so it need not be told
+        self._closed = False
         self._muted = True  # until the first prompt, since `session/load` replays the history
         self._in_turn = False
         self._interrupted = False
@@ -75,7 +74,8 @@ class AcpProvider(Provider):
         options = self._connection.options
         # Setting one option can reset the next ones, which are then put back.
         before = {key: options.current(key) for key in self._confirmed}
-        with self._asked_by_actor():
+        self._applying = True
+        try:
             for key in CATEGORIES:
                 if changes.get(key) is not None:
                     await self._set(key, changes[key])
@@ -83,6 +83,12 @@ class AcpProvider(Provider):
                     await self._unset(key)
                 elif value := before.get(key):
                     await self._connection.select(key, value)
+        finally:
+            self._on_options()
+            self._applying = False
+        for key, value in changes.items():
+            if value is not None and (held := self.held.get(key)) != value:
+                raise ConfigRefused(key, f"the agent moved on from {value!r} to {held!r}")
 
     async def prompt(self, blocks: list[Json]) -> str:
         self._connection.check_blocks(blocks)
@@ -106,7 +112,7 @@ class AcpProvider(Provider):
             self._connection.rpc.cancel_requests()
 
     async def close(self, *, force: bool = False) -> None:
-        self._asked = True
+        self._closed = True
         if self._rpc:
             await self._rpc.child.close(force=force)
 
@@ -153,8 +159,8 @@ class AcpProvider(Provider):
             raise ConfigRefused(key, f"the provider's `modes` table has no entry for {value}")
         if key == "permission_mode" and self._would_outrun(value):
             raise ConfigRefused(key, "this agent cannot be held to a new mode during a turn")
-        current = self._connection.options.current(key)
-        self._remember(defaults={key: current, **part(self._state, "defaults")})
+        if current := self._connection.options.current(key):
+            self._remember(defaults={key: current, **part(self._state, "defaults")})
         await self._connection.select(key, own)
         self._confirmed[key] = value
 
@@ -167,7 +173,7 @@ class AcpProvider(Provider):
     def _would_outrun(self, mode: str) -> bool:
         return (
             self._in_turn
-            and self._connection.info.get("name") in _MODE_FIXED_FOR_A_TURN
+            and str(self._connection.info.get("name")).endswith(_MODE_FIXED_FOR_A_TURN)
             and rank(mode) < rank(self.held.get("permission_mode"))
         )
 
@@ -186,15 +192,6 @@ class AcpProvider(Provider):
         # A mode outside the table must not pass for one of ours that has the same name.
         return max(ours, key=rank, default=f"{own} (the agent's own)")
 
-    @contextmanager
-    def _asked_by_actor(self) -> Iterator[None]:
-        self._asked = True
-        try:
-            yield
-        finally:
-            self._on_options()
-            self._asked = False
-
     def _on_options(self) -> None:
         """Bring `held` and `defaults` in line with what the agent last reported."""
         held = {key: value for key, value in self.held.items() if key not in CATEGORIES}
@@ -208,7 +205,7 @@ class AcpProvider(Provider):
                 defaults[key] = current
         moved = (held, defaults) != (self.held, self.defaults)
         self.held, self.defaults = held, defaults
-        if moved and not self._asked:
+        if moved and not self._applying:
             self.host.changed()
 
     def _remember(self, **facts: object) -> None:
@@ -263,5 +260,5 @@ class AcpProvider(Provider):
         return await self._approvals.ask(params)
 
     def _on_exit(self, _: ProviderError) -> None:
-        if not self._asked:
+        if not self._closed:
             self.host.changed()

@@ -30,7 +30,8 @@ def environment(
 ) -> dict[str, str]:
     """`inherit` names more of the worker's variables; a trailing `*` makes a name a prefix."""
     definition = launch.definition
-    patterns = (*_ALLOWED, *inherit)
+    own_folders = () if definition.user else ("XDG_*_HOME",)  # where some agents keep a login
+    patterns = (*_ALLOWED, *own_folders, *inherit)
     env = {
         name: value
         for name, value in os.environ.items()

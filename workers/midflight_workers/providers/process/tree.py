@@ -13,6 +13,7 @@ from contextlib import suppress
 import psutil
 
 MARK_VARIABLE = "AGENT_PROCESS_TREE"
+_LISTINGS = 3  # a listed process may fork and exit before it is read, as daemons do, twice
 
 
 def mark_prefix(tag: str) -> str:
@@ -21,7 +22,7 @@ def mark_prefix(tag: str) -> str:
 
 
 class Census:
-    """One pass over the process table, which any number of trees can share."""
+    """One look at the process table, which any number of trees can share."""
 
     def __init__(self) -> None:
         self.began = time.monotonic()
@@ -30,9 +31,13 @@ class Census:
         self.by_session: dict[int, list[psutil.Process]] = defaultdict(list)
         self.by_mark: dict[str, list[psutil.Process]] = defaultdict(list)
         our_start = psutil.Process().create_time()
-        for pid in psutil.pids():
-            with suppress(psutil.Error, OSError):
-                self._count(psutil.Process(pid), our_start)
+        seen: set[int] = set()
+        for _ in range(_LISTINGS):
+            unseen = set(psutil.pids()) - seen
+            seen |= unseen
+            for pid in unseen:
+                with suppress(psutil.Error, OSError):
+                    self._count(psutil.Process(pid), our_start)
 
     def _count(self, process: psutil.Process, our_start: float) -> None:
         with process.oneshot():
