@@ -195,11 +195,13 @@ class CodexProvider(Provider):
         """Commands and subagents survive an interrupt. Only the process's end is sure of them."""
         rpc, reader = self._server.rpc, self._reader
         rpc.cancel_requests()
-        # A command that has only just begun is listed before it is announced.
-        listing = await rpc.call("thread/backgroundTerminals/list", {"threadId": reader.thread})
-        commands = reader.commands | {terminal["itemId"] for terminal in listing["data"]}
-        if reader.running or commands - earlier_commands:
-            await self.close()
+        with suppress(RpcError):
+            # A command that has only just begun is listed before it is announced.
+            listing = await rpc.call("thread/backgroundTerminals/list", {"threadId": reader.thread})
+            commands = reader.commands | {terminal["itemId"] for terminal in listing["data"]}
+            if not reader.running and commands <= earlier_commands:
+                return
+        await self.close()
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():

@@ -12,6 +12,7 @@ from midflight_workers.providers.codex.items import tool_call
 
 _PLAN_STATUSES = {"inProgress": "in_progress", "completed": "completed"}
 _COUNTERS = ("inputTokens", "cachedInputTokens", "outputTokens")
+_MOST_TOKENS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class Reader:
             spent = last
         else:  # a resumed thread replays its total
             return
-        read, cached, written = (max(count, 0) for count in spent)
+        read, cached, written = (min(max(count, 0), _MOST_TOKENS) for count in spent)
         if read or written:
             fresh = max(read - cached, 0)
             self._host.used(Usage(input_tokens=fresh, cached_tokens=cached, output_tokens=written))
