@@ -9,17 +9,33 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
+from pydantic_core import ErrorDetails
 
 from midflight.cli.options import decode
 from midflight.errors import MidflightError
 from midflight.types import AgentDefinition, Name, Request
 
 _YAML_TAG = "tag:yaml.org,2002:"
+_SHAPE = "`agents: {NAME: {provider, config: {KEY: VALUE}}}`"
+_PLAIN_WORDS = {
+    "string_pattern_mismatch": "a name takes only A-Z, a-z, 0-9 and . _ @ -",
+    "extra_forbidden": f"not a key of {_SHAPE}",
+    "model_type": "expected a mapping with `provider` and `config`",
+}
+
+
+class _Definition(AgentDefinition):
+    @field_validator("provider", mode="before")
+    @classmethod
+    def _trimmed(cls, provider: object) -> object:
+        if provider in (None, ""):  # a slip, which would silently mean the default provider
+            raise ValueError("is empty; name a provider, or leave the key out")
+        return provider.strip() if isinstance(provider, str) else provider
 
 
 class _AgentFile(Request):
-    agents: dict[Name, AgentDefinition]
+    agents: dict[Name, _Definition]
 
 
 class _Loader(yaml.SafeLoader):
@@ -74,19 +90,24 @@ def read_agents(paths: list[Path], file_format: str | None = None) -> dict[str, 
         raise MidflightError(f"Agent {error}, in different files.") from None
 
 
-def _read(path: Path, file_format: str | None) -> dict[str, AgentDefinition]:
+def _describe(error: ErrorDetails) -> str:
+    place = ".".join(str(step) for step in error["loc"] if step != "[key]")
+    return f"{place}: {_PLAIN_WORDS.get(error['type'], error['msg'].removeprefix('Value error, '))}"
+
+
+def _read(path: Path, file_format: str | None) -> dict[str, _Definition]:
     parse = _PARSERS.get(file_format or path.suffix.lower().lstrip("."), _PARSERS["yaml"])
     try:
         document = parse(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes())
         if not isinstance(document, dict):
-            raise ValueError("expected `agents: {NAME: {provider, config}}`")
+            raise ValueError(f"expected {_SHAPE}")
         agents = _AgentFile.model_validate(document).agents
         json.dumps(document)  # TOML dates and YAML's tagged values are not config
         return agents
     except OSError as error:
         problem = str(error.strerror)
     except ValidationError as error:
-        problem = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        problem = "; ".join(map(_describe, error.errors()))
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = line + ", ".join(filter(None, [error.context, error.problem]))

@@ -88,7 +88,10 @@ When = Annotated[
     typer.Option(help="`now` reaches into a running turn; `next_turn` lets it finish first."),
 ]
 SessionId = Annotated[
-    str, typer.Argument(help="A session's id, or the start of it.", autocompletion=complete_session)
+    str,
+    typer.Argument(
+        help="An id, its start, or `last` for your newest.", autocompletion=complete_session
+    ),
 ]
 Provider = Annotated[
     str | None,
@@ -109,6 +112,12 @@ Settings = Annotated[
 
 def find_session(client: "Client", start: str) -> "SessionClient":
     start = start.strip()
+    if start == "last":
+        me = client.me().name
+        for session in client.sessions(order="newest", limit=1000):
+            if session.created_by == me and session.status != "closed":
+                return client.session(session.id)
+        raise MidflightError("You have no recent open session.")
     matches = client.sessions(id_prefix=start, limit=2) if start else []
     if len(matches) > 1:
         raise MidflightError(f"Several sessions start with {start!r}. Give more of the id.")
