@@ -50,6 +50,19 @@ async def test_full_access_does_not_survive_a_resume_in_read_only(codex):
     assert not written(codex)
 
 
+async def test_read_only_still_reads_and_holds_against_a_rule_that_the_user_saved(codex):
+    (codex.home / "rules").mkdir()
+    (codex.home / "rules" / "default.rules").write_text(
+        'prefix_rule(pattern=["touch"], decision="allow")'
+    )
+    async with codex.process(permission_mode="read_only") as provider:
+        (codex.workspace / "notes").write_text("read me")
+        assert "read me" in (await codex.turn(shell("touch ruled"), shell("cat notes"))).text
+        await provider.apply({"permission_mode": "accept_edits"})
+        await codex.turn(shell("echo > later"))
+    assert {path.name for path in codex.workspace.iterdir()} == {"notes", "later"}
+
+
 async def test_auto_leaves_approvals_to_codexs_reviewer_and_a_later_mode_takes_them_back(codex):
     verdict = Say(json.dumps({"outcome": "allow"}))
     async with codex.process(permission_mode="auto") as provider:

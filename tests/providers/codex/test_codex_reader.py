@@ -20,7 +20,8 @@ from tests.support.provider_host import RecordingHost, make_launch, started, tex
 # Answers the start, then writes the file's lines in reply to the turn, and exits.
 REPLAYER = """
 import json, sys
-replies = {"config/read": {"config": {"model": "m"}}, "model/list": {"data": []},
+replies = {"initialize": {"userAgent": "codex/1", "codexHome": "."},
+           "config/read": {"config": {"model": "m"}}, "model/list": {"data": []},
            "thread/start": {"thread": {"id": "thread"}}, "turn/start": {"turn": {"id": "turn"}}}
 for message in map(json.loads, sys.stdin):
     reply = json.dumps({"id": message.get("id"), "result": replies.get(message["method"], {})})

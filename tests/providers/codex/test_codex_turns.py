@@ -222,7 +222,7 @@ async def test_another_user_resumes_history_that_the_worker_restored(models):
         codex = CodexSession(models, Path(folder))
         await codex.once(prompt="first prompt")
         codex.move_to_home("other", user="nobody")
-        async with codex.process() as provider:
+        async with codex.process(permission_mode="read_only") as provider:
             assert psutil.Process(*provider.launch.guard.watched).uids().real == nobody.pw_uid
             assert "first prompt" in (await codex.turn(prompt="second prompt")).text
         assert "second prompt" in provider.history_files()[0].read_text()

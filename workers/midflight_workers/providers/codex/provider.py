@@ -11,7 +11,7 @@ from midflight_shared.providers.definition import ProviderDefinition
 from midflight_shared.providers.traits import Catalog
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
 from midflight_workers.providers.base import Host, Json, Launch, Provider, ProviderError
-from midflight_workers.providers.codex import approvals, program
+from midflight_workers.providers.codex import approvals, program, saved_rules
 from midflight_workers.providers.codex.history import History
 from midflight_workers.providers.codex.reader import Reader
 from midflight_workers.providers.codex.server import Server
@@ -29,6 +29,7 @@ class CodexProvider(Provider):
         self._state = launch.state
         self._skills: list[Path] = []
         self._turn_mode = self._mode
+        self._denies_path = False
         self._prompting = False
         self._interrupted = False
         self._replacing = False
@@ -111,6 +112,13 @@ class CodexProvider(Provider):
     def _busy(self) -> bool:
         return bool(self._reader.running or self._reader.commands)
 
+    @property
+    def _mode_needs_new_process(self) -> bool:
+        if rank(self._mode) < rank(self._turn_mode):
+            # Terminals and subagents keep the mode that they began in.
+            return self._busy or self._reader.had_subagents
+        return self._denies_path and self._mode != "read_only" and not self._busy
+
     def _hold(self, config: Config) -> str:
         config = {key: value for key, value in config.items() if value is not None}
         model, effort = self._server.models.resolve(config)
@@ -144,7 +152,7 @@ class CodexProvider(Provider):
                 self._replacing = False
         if self._closed:
             raise ProviderError("Codex was closed while it started")
-        self._reader, self._exit = Reader(self.host), None
+        self._reader, self._exit, self._denies_path = Reader(self.host), None, False
         self._rpc = await Rpc.spawn(
             [*self.command(self.launch.definition), *program.arguments(settings)],
             env=self._env,
@@ -163,10 +171,12 @@ class CodexProvider(Provider):
 
     async def _run_turn(self, blocks: list[Json]) -> Json:
         params = turn_params(blocks, *self._server.models.resolve(self.held), self._mode)
-        tightened = rank(self._mode) < rank(self._turn_mode)
-        if tightened and (self._busy or self._reader.had_subagents):
-            await self._open()  # terminals and subagents keep the mode that they began in
+        if self._mode_needs_new_process:
+            await self._open()
         self._turn_mode = self._mode
+        if self._mode == "read_only" and self._server.has_saved_rules:
+            del params["sandboxPolicy"]
+            params["permissions"], self._denies_path = saved_rules.PROFILE, True
         if self._interrupted:
             return {}
         rpc, reader = self._server.rpc, self._reader

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from midflight_shared.providers.traits import Catalog
 from midflight_workers.providers.base import ConfigRefused, Json, Launch
-from midflight_workers.providers.codex import instructions
+from midflight_workers.providers.codex import instructions, saved_rules
 from midflight_workers.providers.codex.disabled_tools import DisabledTools
 from midflight_workers.providers.codex.history import History
 from midflight_workers.providers.codex.keys import (
@@ -37,6 +37,7 @@ class Server:
 
     rpc: Rpc
     models: Models
+    has_saved_rules: bool
 
     def __init__(self, launch: Launch, env: Mapping[str, str], spawn: Spawn) -> None:
         self._launch = launch
@@ -93,7 +94,8 @@ class Server:
 
     async def _initialize(self, extra: Mapping[str, str]) -> None:
         self.rpc = await self._spawn(extra)
-        self._user_agent = str((await self.rpc.call("initialize", _HELLO)).get("userAgent"))
+        hello = await self.rpc.call("initialize", _HELLO)
+        self._user_agent, self._home = str(hello["userAgent"]), Path(hello["codexHome"])
         self.rpc.notify("initialized", {})
         self._settings: Json = (await self.rpc.call("config/read", {"cwd": self._cwd}))["config"]
 
@@ -114,9 +116,12 @@ class Server:
                 return listed
 
     async def _thread_params(self, model: str) -> Json:
+        profile = saved_rules.profile_config(self._launch, self._home)
+        self.has_saved_rules = bool(profile)
         config = {
             "features.goals": False,  # a goal starts turns that nobody asked for
             "tools.update_plan.enabled": True,
+            **profile,
             **self._keys.thread_config(),
         }
         if servers := self._launch.config.get("mcp_servers"):

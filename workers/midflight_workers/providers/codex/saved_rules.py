@@ -1,0 +1,25 @@
+"""Holding read-only against the rules that a user saved by choosing "always allow".
+
+A command that such a rule allows leaves the sandbox, unless the sandbox denies some path. The
+denial then stays until the process ends, and makes a writable sandbox leave empty folders in the
+workspace, so it is used only where there are rules.
+"""
+
+import os
+from pathlib import Path
+
+from midflight_workers.providers.base import Json, Launch
+
+PROFILE = "midflight-read-only"
+
+
+def profile_config(launch: Launch, codex_home: Path) -> Json:
+    """The thread config that defines `PROFILE`; empty if there are no rules."""
+    projects = (folder / ".codex" for folder in (launch.workspace, *launch.workspace.parents))
+    folders = (codex_home, Path("/etc/codex"), *projects)
+    if not any(os.path.isdir(folder / "rules") for folder in folders):
+        return {}
+    denied = launch.scratch / "denied"
+    denied.mkdir(exist_ok=True)
+    profile = {"extends": ":read-only", "filesystem": {str(denied): "deny"}}
+    return {f"permissions.{PROFILE}": profile}
