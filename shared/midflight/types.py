@@ -70,6 +70,7 @@ class Provider(BaseModel):
     name: str
     kind: str
     default: bool
+    demo: bool = Field(description="Whether this is the built-in keyless demo.")
     available: bool = Field(description="Whether a live worker has its program.")
     requires_model: bool
     permission_modes: list[str]
@@ -130,8 +131,6 @@ class Session(BaseModel):
 
 class CreatedSession(Session):
     client_id: str
-    unsupported: list[str] = Field(description="Submitted keys that were not stored.")
-    reasons: dict[str, str]
 
 
 class Reconfigured(BaseModel):
@@ -179,6 +178,7 @@ class Event(BaseModel):
     turn_id: str | None
     at: datetime
     data: dict[str, Any]
+    truncated: bool = Field(False, description="Whether `data` was cut to the size limit.")
 
 
 class Attachment(BaseModel):

@@ -12,8 +12,8 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretSt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from midflight import local
-from midflight_shared.errors import StartupError
-from midflight_shared.operator_file import OperatorFile, describe, read_operator_file
+from midflight_shared.errors import StartupError, describe
+from midflight_shared.operator_file import OperatorFile, read_operator_file
 from midflight_shared.providers import BUILT_IN, traits_of
 from midflight_shared.providers.definition import ProviderDefinition
 from midflight_shared.providers.traits import Traits

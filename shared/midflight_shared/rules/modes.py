@@ -25,7 +25,7 @@ def loosest_within(limit: str, offered: Iterable[str]) -> str | None:
 
 def canonical_mode(spelling: str, spellings: Mapping[str, str]) -> str | None:
     """Our name for a mode. Our own names win over a provider's."""
-    known = {**spellings, **{mode: mode for mode in MODES}}
+    known: dict[str, str] = {**spellings, **{str(mode): mode for mode in MODES}}
     return {_fold(name): mode for name, mode in known.items()}.get(_fold(spelling))
 
 

@@ -1,5 +1,7 @@
 """The contract between a session's actor and the program that it drives."""
 
+import os
+import pwd
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -58,6 +60,12 @@ class Launch:
     state: Json  # what `Host.remember` last stored; empty for a new conversation
     guard: Guard
     max_line_bytes: int
+
+    def hand_over(self, path: Path) -> None:
+        """Give a file or folder that the worker made to the user that the process runs as."""
+        if self.definition.user:
+            account = pwd.getpwnam(self.definition.user)
+            os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
 
 
 class Host(Protocol):

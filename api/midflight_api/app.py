@@ -1,0 +1,77 @@
+"""The FastAPI application."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from midflight_api import qwen
+from midflight_api.console import mount_console
+from midflight_api.openapi import describe_guard_and_problems
+from midflight_api.problems import answer_with_problems
+from midflight_api.readiness import ReadinessCheck
+from midflight_api.routes import (
+    agents,
+    cluster,
+    credentials,
+    health,
+    operations,
+    rollouts,
+    sessions,
+    turns,
+)
+from midflight_api.streams import Streams
+from midflight_shared.node import Node
+from midflight_shared.periodic import every
+from midflight_shared.services.sweep import sweep
+
+_ROUTERS = (
+    turns.router,
+    sessions.router,
+    agents.router,
+    cluster.router,
+    credentials.router,
+    rollouts.router,
+    operations.router,
+    qwen.router,
+    health.router,
+)
+
+
+def create_app(node: Node) -> FastAPI:
+    streams = Streams(node)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        seconds = node.settings.sweep_seconds
+        async with node.running(), asyncio.TaskGroup() as tasks:
+            chores = [
+                tasks.create_task(every(seconds / 2, streams.notice_missed_events)),
+                # Also here, so that a lost turn ends even when no worker is left.
+                tasks.create_task(every(seconds, lambda: sweep(node))),
+            ]
+            yield
+            for chore in chores:
+                chore.cancel()
+
+    app = FastAPI(
+        title="midflight",
+        summary="Coding-agent sessions that can be reconfigured while they run.",
+        version=version("midflight"),
+        lifespan=lifespan,
+        docs_url=None,  # both pages load scripts from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.node = node
+    app.state.streams = streams
+    app.state.check_readiness = ReadinessCheck(node)
+    answer_with_problems(app)
+    for router in _ROUTERS:
+        app.include_router(router)
+    mount_console(app)
+    describe_guard_and_problems(app)
+    return app

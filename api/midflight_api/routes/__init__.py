@@ -1,0 +1,1 @@
+"""The routes. Each is a few lines over a service."""

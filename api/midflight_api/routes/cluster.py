@@ -1,0 +1,46 @@
+"""Providers, workers and the policy."""
+
+from fastapi import Response
+
+from midflight.types import Models, Page, Policy, PolicyRequest, Provider, Worker
+from midflight_api.context import Admin, Anyone, IfMatch, Paged, v1_router
+from midflight_shared.services import policy, providers, workers
+from midflight_shared.services.paging import page_in_memory
+
+router = v1_router("cluster")
+
+
+@router.get("/providers")
+async def list_providers(context: Anyone, window: Paged) -> Page[Provider]:
+    """List the providers, with how each applies every config key and when a change bites."""
+    return page_in_memory(await context.node.read(providers.list_providers), window)
+
+
+@router.get("/providers/{name}/models")
+async def list_models(name: str, context: Anyone, refresh: bool = False) -> Models:
+    """List all of a provider's models and their efforts. A worker probes it if need be."""
+    return await providers.list_models(context.node, name, refresh=refresh)
+
+
+@router.get("/workers")
+async def list_workers(context: Anyone, window: Paged) -> Page[Worker]:
+    """List the workers and their load."""
+    return page_in_memory(await context.node.read(workers.list_workers), window)
+
+
+@router.get("/policy")
+async def get_policy(context: Anyone, response: Response) -> Policy:
+    """Read the cluster's limits, and how many live sessions have yet to confirm them."""
+    current = await context.node.read(policy.get_policy)
+    response.headers["ETag"] = current.etag
+    return current
+
+
+@router.put("/policy")
+async def put_policy(
+    body: PolicyRequest, context: Admin, response: Response, if_match: IfMatch = None
+) -> Policy:
+    """Replace the cluster's limits. One that is left out is lifted."""
+    current = await policy.put_policy(context.node, context.caller, body, if_match)
+    response.headers["ETag"] = current.etag
+    return current

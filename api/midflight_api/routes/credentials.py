@@ -1,0 +1,64 @@
+"""Tokens and secrets."""
+
+from midflight.types import (
+    Identity,
+    IssuedToken,
+    Name,
+    Page,
+    Secret,
+    SecretRequest,
+    Token,
+    TokenRequest,
+)
+from midflight_api.context import Admin, Anyone, Paged, v1_router
+from midflight_shared.services import secrets, tokens
+
+router = v1_router("credentials")
+
+
+@router.get("/me")
+async def identify(context: Anyone) -> Identity:
+    """Say whose token this is."""
+    return Identity(name=context.caller.name, role=context.caller.role)
+
+
+@router.post("/tokens", status_code=201)
+async def issue_token(body: TokenRequest, context: Admin) -> IssuedToken:
+    """Issue a token. Tokens of one name share their sessions, so one can replace another."""
+    return await context.node.write(lambda tx: tokens.issue_token(tx, context.caller, body))
+
+
+@router.get("/tokens")
+async def list_tokens(context: Admin, window: Paged) -> Page[Token]:
+    """List the tokens, without their values."""
+    return await context.node.read(lambda tx: tokens.list_tokens(tx, window))
+
+
+@router.delete("/tokens/{id_or_name}", status_code=204)
+async def revoke_tokens(id_or_name: str, context: Admin) -> None:
+    """Revoke one token by its id, or all tokens of a name."""
+    await context.node.write(lambda tx: tokens.revoke_tokens(tx, context.caller, id_or_name))
+
+
+@router.get("/secrets")
+async def list_secrets(context: Admin, window: Paged) -> Page[Secret]:
+    """List the secrets, without their values."""
+    return await context.node.read(lambda tx: secrets.list_secrets(tx, window))
+
+
+@router.put("/secrets/{name}")
+async def put_secret(name: Name, body: SecretRequest, context: Admin) -> Secret:
+    """Set or rotate a secret. The old value is safe to revoke once `stale_sessions` is 0."""
+    return await secrets.put_secret(context.node, context.caller, name, body.value)
+
+
+@router.get("/secrets/{name}")
+async def get_secret(name: str, context: Admin) -> Secret:
+    """Read a secret's version, and how many live processes hold an older one."""
+    return await context.node.read(lambda tx: secrets.get_secret(tx, name))
+
+
+@router.delete("/secrets/{name}", status_code=204)
+async def delete_secret(name: str, context: Admin) -> None:
+    """Delete a secret. Sessions that use it are invalid until it is set again."""
+    await secrets.delete_secret(context.node, context.caller, name)

@@ -1,0 +1,111 @@
+"""Turns, interrupts, events and approvals."""
+
+from typing import Annotated
+
+from fastapi import Header, Query
+
+from midflight.types import Approval, ApprovalAnswer, Interrupted, Page, Turn, TurnRequest
+from midflight_api.context import Anyone, ClientId, Paged, v1_router
+from midflight_api.streams import EventStream, Transcript
+from midflight_shared.errors import Refusal
+from midflight_shared.services import approvals, turns
+from midflight_shared.services.access import find_session, require_open
+from midflight_shared.services.clients import admit
+from midflight_shared.store.unit import Tx
+
+router = v1_router("turns")
+
+
+@router.post("/sessions/{session_id}/turns", status_code=202)
+async def submit_turn(
+    session_id: str,
+    body: TurnRequest,
+    context: Anyone,
+    key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
+    client_id: ClientId = None,
+) -> Turn:
+    """Queue a prompt. The same `Idempotency-Key` returns the same turn."""
+    return await context.node.write(
+        lambda tx: turns.submit_turn(
+            tx, context.caller, session_id, body.prompt, idempotency_key=key, client_id=client_id
+        )
+    )
+
+
+@router.get("/sessions/{session_id}/turns")
+async def list_turns(
+    session_id: str, context: Anyone, window: Paged, status: str | None = None
+) -> Page[Turn]:
+    """List a session's turns, oldest first."""
+    return await context.node.read(
+        lambda tx: turns.list_turns(tx, context.caller, session_id, status, window)
+    )
+
+
+@router.get("/sessions/{session_id}/turns/{turn_id}")
+async def get_turn(session_id: str, turn_id: str, context: Anyone) -> Turn:
+    """Read a turn, with the config that it ran under."""
+    return await context.node.read(
+        lambda tx: turns.get_turn(tx, context.caller, session_id, turn_id)
+    )
+
+
+@router.delete("/sessions/{session_id}/turns/{turn_id}", status_code=204)
+async def cancel_turn(
+    session_id: str, turn_id: str, context: Anyone, client_id: ClientId = None
+) -> None:
+    """Cancel a queued turn."""
+    await context.node.write(
+        lambda tx: turns.cancel_turn(tx, context.caller, session_id, turn_id, client_id)
+    )
+
+
+@router.post("/sessions/{session_id}/interrupt", status_code=202)
+async def interrupt(session_id: str, context: Anyone, client_id: ClientId = None) -> Interrupted:
+    """Stop the current turn, also one whose process is still starting. Later turns still run."""
+
+    def stop(tx: Tx) -> Interrupted:
+        session = admit(tx, context.caller, session_id, client_id)
+        require_open(session)
+        return turns.interrupt(tx, session)
+
+    return await context.node.write(stop)
+
+
+@router.get("/sessions/{session_id}/events", response_class=EventStream)
+async def follow_events(
+    session_id: str,
+    context: Anyone,
+    after: Annotated[int, Query(ge=0)] = 0,
+    last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,
+) -> EventStream:
+    """Stream the events after a cursor, then live ones. Each `data:` line is an `Event`."""
+    session = await context.node.read(lambda tx: find_session(tx, context.caller, session_id))
+    cursor = after if last_event_id is None else last_event_id
+    if cursor > session.last_event_id:
+        detail = f"The cursor is past the session's last event, {session.last_event_id}."
+        raise Refusal(400, "invalid_cursor", detail, last_event_id=session.last_event_id)
+    return EventStream(context.streams.follow(session, cursor))
+
+
+@router.get("/sessions/{session_id}/transcript", response_class=Transcript)
+async def export_transcript(session_id: str, context: Anyone) -> Transcript:
+    """Download the events stored so far, one `Event` a line."""
+    session = await context.node.read(lambda tx: find_session(tx, context.caller, session_id))
+    return Transcript(context.streams.export(session))
+
+
+@router.get("/approvals")
+async def list_approvals(
+    context: Anyone, window: Paged, session_id: str | None = None
+) -> Page[Approval]:
+    """List the pending approvals."""
+    return await context.node.read(
+        lambda tx: approvals.list_approvals(tx, context.caller, session_id, window)
+    )
+
+
+@router.post("/approvals/{approval_id}")
+async def answer_approval(approval_id: str, body: ApprovalAnswer, context: Anyone) -> Approval:
+    """Allow or deny a tool call. The first answer wins."""
+    return await approvals.answer_approval(context.node, context.caller, approval_id, body.decision)

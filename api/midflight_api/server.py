@@ -1,0 +1,50 @@
+"""`midflight api`: one API node, in the foreground."""
+
+import logging
+import socket
+from contextlib import suppress
+
+import uvicorn
+
+from midflight_api.app import create_app
+from midflight_api.streams import Streams
+from midflight_shared.launch.addresses import listen, local_url
+from midflight_shared.logs import configure_logs
+from midflight_shared.node import Node
+from midflight_shared.settings import Settings
+from midflight_shared.tuning import tune_process
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, streams: Streams) -> None:
+        super().__init__(config)
+        self._streams = streams
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Streams never end by themselves; their readers reconnect to another node.
+        self._streams.close()
+        await super().shutdown(sockets)
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    configure_logs(settings, "api")
+    listener = listen(host, port)
+    _ = settings.admin_token_value  # generated now, so that it can be read before the first call
+    app = create_app(Node(settings))
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        ws="none",
+        # Longer than a proxy's own, so that it never reuses a connection that we are closing.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=10,
+    )
+    tune_process()
+    log.info("Listening on %s", local_url(host, port))
+    with suppress(KeyboardInterrupt):
+        _Server(config, app.state.streams).run([listener])

@@ -1,0 +1,176 @@
+"""Fans a session's events out to its readers: from pub/sub when they keep up, else from SQL."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from fastapi.responses import StreamingResponse
+from sqlalchemy import bindparam, select
+
+from midflight_shared.bus.messages import events_channel
+from midflight_shared.errors import DatabaseUnavailable
+from midflight_shared.node import Node
+from midflight_shared.store.frames import Batch, event_lines, read_after
+from midflight_shared.store.tables import SESSIONS, SessionRow
+from midflight_shared.store.unit import Tx
+
+HEARTBEAT = b": heartbeat\n\n"
+
+_MOST_BUFFERED_BYTES = 1024 * 1024
+_LAST_FRAME = b"\nevent: session.closed\n"
+_RETRY_SECONDS = 0.5
+_LATEST = select(SESSIONS.c.id, SESSIONS.c.last_event_id).where(
+    SESSIONS.c.id.in_(bindparam("ids", expanding=True))
+)
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+    def __init__(self, content: AsyncIterator[bytes], status_code: int = 200) -> None:
+        # The second header keeps nginx from holding events back.
+        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        super().__init__(content, status_code, headers)
+
+
+class Transcript(StreamingResponse):
+    media_type = "application/x-ndjson"
+
+
+class _Reader:
+    def __init__(self, cursor: int) -> None:
+        self.cursor = cursor
+        self.behind = True  # SQL may have events that the buffer lacks
+        self.woken = asyncio.Event()
+        self._buffer: deque[Batch] = deque()
+        self._buffered_bytes = 0
+
+    def offer(self, batch: Batch | None) -> None:
+        if batch is None or self._buffered_bytes > _MOST_BUFFERED_BYTES:
+            self.behind = True
+        else:
+            self._buffer.append(batch)
+            self._buffered_bytes += len(batch.frames)
+        self.woken.set()
+
+    def take(self) -> bytes:
+        """The buffered frames that follow the cursor without a gap."""
+        parts = []
+        while self._buffer:
+            batch = self._buffer[0]
+            if batch.first_id > self.cursor + 1:
+                self.behind = True
+                break
+            self._buffer.popleft()
+            self._buffered_bytes -= len(batch.frames)
+            if batch.last_id > self.cursor:
+                parts.append(batch.after(self.cursor))
+                self.cursor = batch.last_id
+        return b"".join(parts)
+
+    def drop_buffer(self) -> None:
+        self._buffer.clear()
+        self._buffered_bytes = 0
+
+
+class Streams:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._readers: dict[str, set[_Reader]] = {}
+        self._closing = False
+
+    def __len__(self) -> int:
+        return sum(map(len, self._readers.values()))
+
+    async def follow(self, session: SessionRow, cursor: int) -> AsyncGenerator[bytes]:
+        """Whole frames after `cursor`, or `HEARTBEAT`, until the session or the server closes."""
+        if session.closed_at and not session.worker_id and cursor >= session.last_event_id:
+            return
+        reader = self._join(session.id, cursor)
+        try:
+            yield HEARTBEAT  # so that proxies pass the headers on at once
+            while not self._closing:
+                reader.woken.clear()
+                frames = reader.take() or await self._catch_up(session.id, reader)
+                if frames:
+                    yield frames
+                    if _LAST_FRAME in frames:
+                        return
+                elif not await self._wait(reader):
+                    yield HEARTBEAT
+        finally:
+            self._leave(session.id, reader)
+
+    async def export(self, session: SessionRow) -> AsyncIterator[bytes]:
+        cursor = 0
+        while cursor < session.last_event_id and (batch := await self._stored(session.id, cursor)):
+            cursor = batch.last_id
+            yield b"".join(line + b"\n" for line in event_lines(batch.frames))
+
+    async def notice_missed_events(self) -> None:
+        """One query for all readers. It finds a lost last message, which leaves no gap to see."""
+        watched = iter(list(self._readers))
+        while ids := list(islice(watched, 1000)):
+            latest = await self._node.read(partial(_latest_event_ids, ids=ids))
+            for session_id in ids:
+                for reader in self._readers.get(session_id, ()):
+                    if reader.cursor < latest.get(session_id, 0):
+                        reader.offer(None)
+
+    def close(self) -> None:
+        self._closing = True
+        for session_id in self._readers:
+            self._deliver(session_id, None)
+
+    async def _catch_up(self, session_id: str, reader: _Reader) -> bytes:
+        if not reader.behind:
+            return b""
+        # Whatever is buffered was committed first, so SQL has it too.
+        reader.behind = False
+        reader.drop_buffer()
+        try:
+            batch = await self._stored(session_id, reader.cursor)
+        except DatabaseUnavailable:
+            await asyncio.sleep(_RETRY_SECONDS)
+            reader.offer(None)
+            return HEARTBEAT
+        if batch is None:
+            return b""
+        reader.cursor, reader.behind = batch.last_id, True
+        return batch.frames
+
+    async def _stored(self, session_id: str, cursor: int) -> Batch | None:
+        return await self._node.read(lambda tx: read_after(tx.connection, session_id, cursor))
+
+    async def _wait(self, reader: _Reader) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._node.settings.stream_heartbeat_seconds):
+                return await reader.woken.wait()
+        return False
+
+    def _join(self, session_id: str, cursor: int) -> _Reader:
+        if session_id not in self._readers:
+            self._readers[session_id] = set()
+            listener = partial(self._deliver, session_id)
+            self._node.subscriber.listen(events_channel(session_id), listener)
+        reader = _Reader(cursor)
+        self._readers[session_id].add(reader)
+        return reader
+
+    def _leave(self, session_id: str, reader: _Reader) -> None:
+        self._readers[session_id].remove(reader)
+        if not self._readers[session_id]:
+            del self._readers[session_id]
+            self._node.subscriber.forget(events_channel(session_id))
+
+    def _deliver(self, session_id: str, message: bytes | None) -> None:
+        batch = Batch.unpack(message) if message else None
+        for reader in self._readers[session_id]:
+            reader.offer(batch)
+
+
+def _latest_event_ids(tx: Tx, ids: list[str]) -> dict[str, int]:
+    return dict(tx.connection.execute(_LATEST, {"ids": ids}).tuples().all())

@@ -1,0 +1,1 @@
+"""Redis: queues and pub/sub. Everything on it is a hint, and may be lost."""

@@ -1,0 +1,121 @@
+"""Sends what a transaction left in its outbox. It never raises: the sweep makes up for a loss."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import redis
+from kombu import Exchange, Queue
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from midflight_shared.broker import SEND_TIMEOUT_SECONDS, celery_hostname, make_celery
+from midflight_shared.bus.messages import JobEvent, Outbox, Task
+from midflight_shared.metrics.meter import Meter
+from midflight_shared.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_REST_SECONDS = 0.5
+_REPORT_SECONDS = 0.25
+_MOST_UNSENT_REPORTS = 20_000
+
+
+def bare_queue(name: str) -> Queue:
+    """Just a Redis list. A declared queue would leave keys and cache entries behind."""
+    return Queue(name, Exchange(""), routing_key=name, no_declare=True)
+
+
+class Sender:
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        self._meter = meter
+        self.celery = make_celery(settings)
+        self.redis = redis.Redis.from_url(
+            settings.redis_url,
+            socket_timeout=SEND_TIMEOUT_SECONDS,
+            socket_connect_timeout=SEND_TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), 0),
+        )
+        self._resting_until = 0.0
+        self._failing = False
+        self._reports: deque[JobEvent] = deque(maxlen=_MOST_UNSENT_REPORTS)
+        self._has_reports = threading.Event()
+        self._reporting = threading.Lock()
+        threading.Thread(target=self._report_forever, name="job-events", daemon=True).start()
+
+    def send(self, outbox: Outbox) -> None:
+        self._meter.add(outbox.measures)
+        if outbox.job_events:
+            self._reports.extend(outbox.job_events)
+            self._has_reports.set()
+        if time.monotonic() < self._resting_until:
+            return
+        with self._tolerating_outage():
+            self._publish(outbox.published)
+            for task in outbox.tasks:
+                self._enqueue(task)
+            if outbox.dropped_queues:
+                self.redis.delete(*outbox.dropped_queues)
+
+    def warm_up(self) -> None:
+        """Pay for imports and connections now, and not in the first request."""
+        with self._tolerating_outage(), self.celery.producer_or_acquire() as producer:
+            _ = producer.channel, self.celery.amqp.router, self.celery.backend
+            self.redis.ping()
+
+    def flush_reports(self) -> None:
+        with self._reporting, self._tolerating_outage():
+            reports = list(self._reports)
+            if not reports:
+                return
+            with self.celery.connection_for_write() as connection:
+                dispatcher = self.celery.events.Dispatcher(
+                    connection, buffer_while_offline=False, buffer_group={"task"}, buffer_limit=500
+                )
+                for report in reports:
+                    dispatcher.hostname = celery_hostname(report.worker_name or "api")
+                    dispatcher.send(report.type, **report.fields)
+                dispatcher.flush()
+            for _ in reports:
+                self._reports.popleft()
+
+    def _publish(self, messages: list[tuple[str, bytes]]) -> None:
+        if messages:
+            pipeline = self.redis.pipeline(transaction=False)
+            for channel, message in messages:
+                pipeline.publish(channel, message)
+            pipeline.execute()
+            self._failing = False
+
+    def _enqueue(self, task: Task) -> None:
+        self.celery.send_task(
+            task.name,
+            task.ids,
+            task_id=task.job_id,
+            queue=bare_queue(task.queue),  # type: ignore[arg-type]
+            declare=[],
+            ignore_result=True,
+        )
+
+    def _report_forever(self) -> None:
+        # Batched on a thread of their own, so that Flower costs a prompt nothing.
+        while self._has_reports.wait():
+            time.sleep(_REPORT_SECONDS)
+            self._has_reports.clear()
+            self.flush_reports()
+            if self._reports:
+                self._has_reports.set()
+
+    @contextmanager
+    def _tolerating_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # Resting spares each commit a timeout while Redis is frozen.
+            self._resting_until = time.monotonic() + _REST_SECONDS
+            if not self._failing:
+                log.warning("Redis is not answering, so work moves by the sweep: %s", error)
+            self._failing = True

@@ -1,0 +1,82 @@
+"""A process's one pub/sub connection."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+import redis.asyncio
+from redis.asyncio.connection import AbstractConnection
+
+log = logging.getLogger(__name__)
+
+# Called with each message, and with None whenever messages may have been missed.
+Listener = Callable[[bytes | None], None]
+
+_RETRY_SECONDS = 0.5
+_PING_SECONDS = 5.0
+
+
+class Subscriber:
+    def __init__(self, redis_url: str) -> None:
+        self._pool = redis.asyncio.ConnectionPool.from_url(
+            redis_url, protocol=2, socket_timeout=None, socket_connect_timeout=2
+        )
+        self._listeners: dict[str, Listener] = {}
+        self._changed = asyncio.Event()
+        self._heard = False
+        self.connected = False
+
+    def listen(self, channel: str, listener: Listener) -> None:
+        self._listeners[channel] = listener
+        self._changed.set()
+
+    def forget(self, channel: str) -> None:
+        del self._listeners[channel]
+        self._changed.set()
+
+    async def run(self) -> None:
+        while True:
+            connection = self._pool.make_connection()  # type: ignore[no-untyped-call]
+            try:
+                await connection.connect()
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._read(connection))
+                    tasks.create_task(self._keep_subscribed(connection))
+            except* (redis.RedisError, OSError) as errors:
+                log.debug("Pub/sub is down: %s", errors.exceptions[0])
+            finally:
+                self.connected = False
+                await connection.disconnect(nowait=True)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _read(self, connection: AbstractConnection) -> None:
+        while True:
+            kind, channel, *rest = await connection.read_response()
+            self._heard = self.connected = True
+            listener = self._listeners.get(channel.decode())
+            if listener and kind in (b"message", b"subscribe"):
+                try:
+                    listener(rest[0] if kind == b"message" else None)
+                except Exception:
+                    log.exception("Dropped an unreadable message on %s", channel.decode())
+
+    async def _keep_subscribed(self, connection: AbstractConnection) -> None:
+        subscribed: set[str] = set()
+        pinged = False
+        while True:
+            self._changed.clear()
+            wanted = set(self._listeners)
+            if added := wanted - subscribed:
+                await connection.send_command("SUBSCRIBE", *added)
+            if removed := subscribed - wanted:
+                await connection.send_command("UNSUBSCRIBE", *removed)
+            subscribed = wanted
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PING_SECONDS):
+                    await self._changed.wait()
+                continue
+            if pinged and not self._heard:
+                raise redis.TimeoutError("Redis did not answer a ping")
+            pinged, self._heard = True, False
+            await connection.send_command("PING")

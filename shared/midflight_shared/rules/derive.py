@@ -1,0 +1,103 @@
+"""Effective config: the agent's, overlaid by the session's overrides, then clamped by limits."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from midflight.types import Config
+from midflight_shared.providers.traits import Traits
+from midflight_shared.rules.keys import MODE_LIMIT
+from midflight_shared.rules.modes import DEFAULT_MODE, LOOSEST_MODE, loosest_within, tightest
+
+PERMISSION_KEYS = ("permission_mode", "disabled_tools")
+
+# Kinds of ACP tool call that change nothing, and may be approved in a read-only session.
+_READING_KINDS = ("read", "search", "fetch", "think")
+
+
+@dataclass(frozen=True)
+class Limits:
+    mode: str | None = None
+    tools: tuple[str, ...] = ()
+
+    @classmethod
+    def of_agent(cls, config: Config) -> "Limits":
+        return cls(config.get(MODE_LIMIT), tuple(config.get("disabled_tools", ())))
+
+    def __and__(self, other: "Limits") -> "Limits":
+        return Limits(tightest(self.mode, other.mode), self.tools + other.tools)
+
+
+@dataclass(frozen=True)
+class Derived:
+    config: Config
+    problem: tuple[str, str] | None = None  # the key that keeps turns from running, and why
+
+
+def derive(
+    traits: Traits, agent: Config, overrides: Config, policy: Limits, own_workspace: str
+) -> Derived:
+    wanted = {"workspace": own_workspace, **agent, **overrides}
+    wanted.pop(MODE_LIMIT, None)
+    if traits.modes:
+        wanted.setdefault("permission_mode", DEFAULT_MODE)
+    limits = Limits.of_agent(agent) & policy
+    config = clamp(wanted, limits, traits)
+    return Derived(config, _problem(config, limits, traits))
+
+
+def clamp(config: Config, limits: Limits, traits: Traits) -> Config:
+    clamped = dict(config)
+    if "permission_mode" in config:
+        bound = tightest(config["permission_mode"], limits.mode)
+        clamped["permission_mode"] = loosest_within(bound, traits.modes) or bound
+    if limits.tools:
+        clamped["disabled_tools"] = union(config.get("disabled_tools", ()), limits.tools)
+    return clamped
+
+
+def union(*lists: Iterable[str]) -> list[str]:
+    return sorted({name for names in lists for name in names})
+
+
+def _problem(config: Config, limits: Limits, traits: Traits) -> tuple[str, str] | None:
+    if traits.requires_model and "model" not in config:
+        return "model", "this provider needs a model, and none is set"
+    if not traits.modes and tightest(limits.mode) != LOOSEST_MODE:
+        return MODE_LIMIT, f"this provider cannot be held to the limit of {limits.mode}"
+    if traits.modes and config["permission_mode"] not in traits.modes:
+        return "permission_mode", f"this provider has no mode within {config['permission_mode']}"
+    for key, value in config.items():
+        if key not in traits.keys and value:
+            return key, "this provider cannot enforce it"
+    return None
+
+
+def permissions(config: Config) -> Config:
+    return {key: config[key] for key in PERMISSION_KEYS if key in config}
+
+
+def ceiling_mid_turn(
+    desired: Config,
+    previous: Config,
+    timing: Mapping[str, str],
+    immediate: Limits,
+    traits: Traits,
+) -> Config:
+    """The loosest permissions that a running turn may keep.
+
+    They follow the desired config at once, except for keys last edited with `when=next_turn`.
+    Such an edit cannot postpone a limit.
+    """
+    kept = {
+        key: source[key]
+        for key in PERMISSION_KEYS
+        if key in (source := previous if timing.get(key) == "next_turn" else desired)
+    }
+    return clamp(kept, immediate, traits)
+
+
+def forbids(config: Config, tool_name: str | None, tool_kind: object) -> bool:
+    """Whether a tool call is beyond what anyone may approve."""
+    if tool_name in config.get("disabled_tools", ()):
+        return True
+    return config.get("permission_mode") == "read_only" and tool_kind not in _READING_KINDS

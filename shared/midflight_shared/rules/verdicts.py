@@ -1,0 +1,101 @@
+"""What to do about a gap between the desired config and the one that a process holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from midflight.types import Config
+from midflight_shared.providers.traits import KeySupport
+from midflight_shared.rules.derive import union
+from midflight_shared.rules.keys import differing, secret_uses
+from midflight_shared.rules.modes import rank
+
+
+class Verdict(StrEnum):
+    CURRENT = "current"  # nothing to do now
+    PATCHED = "patched"  # changed in place
+    REBUILD = "rebuild"  # needs a new process, as soon as this one is idle
+    INVALID = "invalid"  # no config can be derived
+    FAILED = "failed"  # a tightening could not be confirmed; the process is killed
+
+
+@dataclass(frozen=True)
+class Activity:
+    running: bool = False  # a turn
+    background: bool = False  # work that outlived its turn
+    prompted: bool = False  # a turn is waiting
+
+    @property
+    def busy(self) -> bool:
+        return self.running or self.background
+
+
+@dataclass(frozen=True)
+class Plan:
+    verdict: Verdict
+    tighten: Config = field(default_factory=dict)  # must be confirmed, or the process dies
+    change: Config = field(default_factory=dict)  # a refusal only makes the process stale
+    close: bool = False
+
+
+def plan(
+    *,
+    desired: Config,
+    ceiling: Config,
+    held: Config,
+    support: Mapping[str, KeySupport],
+    timing: Mapping[str, str],
+    activity: Activity,
+    stale: bool = False,
+    outdated: bool = False,
+) -> Plan:
+    """A `stale` process has refused a change; an `outdated` one has an old secret or skill."""
+    gap = {key: desired.get(key) for key in differing(desired, held)}
+    respawn = any(key not in support or support[key].applied == "rebuild" for key in gap)
+    rebuild = stale or outdated or respawn
+    if rebuild and not activity.busy:
+        return Plan(Verdict.REBUILD, close=True)
+
+    tighten = tightening(held, ceiling)
+    if activity.busy and not all(key in support and support[key].mid_turn for key in tighten):
+        return Plan(Verdict.FAILED, tighten=tighten)
+
+    def due(key: str) -> bool:
+        if stale or key not in support:
+            return False
+        if activity.running:
+            return support[key].mid_turn and timing.get(key) == "now"
+        if support[key].applied == "turn":
+            return activity.prompted and not rebuild
+        return support[key].applied == "hot"
+
+    tighten = {key: value for key, value in tighten.items() if support[key].applied == "hot"}
+    after = {**held, **tighten}
+    change = {key: value for key, value in gap.items() if due(key) and after.get(key) != value}
+    if rebuild:
+        return Plan(Verdict.REBUILD, tighten, change)
+    return Plan(Verdict.PATCHED if tighten or change else Verdict.CURRENT, tighten, change)
+
+
+def tightening(held: Config, ceiling: Config) -> Config:
+    """The least change that brings `held` within `ceiling`. It loosens nothing."""
+    changes: Config = {}
+    mode = ceiling.get("permission_mode")
+    if mode and rank(held.get("permission_mode")) > rank(mode):
+        changes["permission_mode"] = mode
+    required, disabled = ceiling.get("disabled_tools", ()), held.get("disabled_tools", ())
+    if set(required) - set(disabled):
+        changes["disabled_tools"] = (
+            required if set(disabled) <= set(required) else union(required, disabled)
+        )
+    return changes
+
+
+def drift(
+    desired: Config, versions: Mapping[str, int], held: Config, held_versions: Mapping[str, int]
+) -> list[str]:
+    """Keys that a process does not hold, counting those whose secret has been rotated."""
+    rotated = [
+        key for key, name in secret_uses(desired) if versions.get(name) != held_versions.get(name)
+    ]
+    return union(differing(desired, held), rotated)

@@ -1,0 +1,144 @@
+"""Accepting, reading, cancelling and interrupting turns."""
+
+import time
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from midflight.types import Interrupted, Page, Turn, Usage
+from midflight_shared.bus import messages
+from midflight_shared.errors import NotFound, Refusal
+from midflight_shared.ids import new_id
+from midflight_shared.rules.prompts import Prompt, check_prompt
+from midflight_shared.rules.states import TurnStatus
+from midflight_shared.services.access import Caller, find_session, require_open
+from midflight_shared.services.clients import admit
+from midflight_shared.services.derivation import refresh
+from midflight_shared.services.endings import TURN, Ending, end_turn, next_turn, text_so_far
+from midflight_shared.services.gates import require_provider
+from midflight_shared.services.ownership import place
+from midflight_shared.services.paging import Window, page_of, read_page
+from midflight_shared.store.tables import TURNS, SessionRow, TurnRow
+from midflight_shared.store.unit import Tx
+
+_BY_KEY = select(TURNS).where(
+    TURNS.c.session_id == bindparam("session_id"), TURNS.c.idempotency_key == bindparam("key")
+)
+_UNSET: dict[str, Any] = dict.fromkeys(TURNS.c.keys())
+
+
+def turn_view(tx: Tx, turn: TurnRow) -> Turn:
+    running = turn.status == TurnStatus.RUNNING
+    return Turn.model_validate(
+        {
+            **turn.__dict__,
+            "text": text_so_far(tx, turn) if running else turn.text or "",
+            "usage": Usage.model_validate(turn.__dict__),
+            "after_event_id": turn.position - 1,
+        }
+    )
+
+
+def submit_turn(
+    tx: Tx,
+    caller: Caller,
+    session_id: str,
+    prompt: Prompt,
+    *,
+    idempotency_key: str | None = None,
+    client_id: str | None = None,
+) -> Turn:
+    session = admit(tx, caller, session_id, client_id)
+    if idempotency_key and (
+        earlier := tx.first(TurnRow, _BY_KEY, session_id=session_id, key=idempotency_key)
+    ):
+        if earlier.prompt != prompt:
+            detail = "This Idempotency-Key was used with another prompt."
+            raise Refusal(409, "idempotency_conflict", detail)
+        return turn_view(tx, earlier)
+    _check_admission(tx, session, prompt)
+
+    turn_id = new_id("turn")
+    tx.emit(session, "turn.queued", {"prompt": prompt}, turn_id)
+    columns = {
+        **_UNSET,
+        "id": turn_id,
+        "session_id": session_id,
+        "position": session.last_event_id,
+        "status": TurnStatus.QUEUED.value,
+        "idempotency_key": idempotency_key or None,
+        "prompt": prompt,
+        "created_at": time.time(),
+    }
+    tx.insert(TURNS, columns)
+    session.queued_turns += 1
+    if not session.worker_id:
+        place(tx, session)
+    tx.wake(session, messages.TURN, turn_id)
+    tx.outbox.report_job("sent", turn_id, None, messages.TURN, session_id)
+    return turn_view(tx, TurnRow.model_construct(**columns))
+
+
+def _check_admission(tx: Tx, session: SessionRow, prompt: Prompt) -> None:
+    require_open(session)
+    require_provider(tx, session.provider)
+    check_prompt(prompt, tx.settings.traits[session.provider].prompt_blocks)
+    refresh(tx, session)
+    if session.invalid_reason:
+        detail = f"The session's config needs repair ({session.invalid_reason})."
+        raise Refusal(409, "session_invalid", detail)
+    limit = tx.settings.max_queued_turns
+    if session.queued_turns >= limit:
+        detail = f"{limit} turns are already waiting, the limit of MIDFLIGHT_MAX_QUEUED_TURNS."
+        pending = session.queued_turns + bool(session.running_turn)
+        raise Refusal(429, "queue_full", detail, limit=limit, pending=pending)
+
+
+def _find_turn(tx: Tx, session: SessionRow, turn_id: str) -> TurnRow:
+    turn = tx.first(TurnRow, TURN, id=turn_id)
+    if turn is None or turn.session_id != session.id:
+        raise NotFound("turn", turn_id)
+    return turn
+
+
+def get_turn(tx: Tx, caller: Caller, session_id: str, turn_id: str) -> Turn:
+    return turn_view(tx, _find_turn(tx, find_session(tx, caller, session_id), turn_id))
+
+
+def list_turns(
+    tx: Tx, caller: Caller, session_id: str, status: str | None, window: Window
+) -> Page[Turn]:
+    query = select(TURNS).where(TURNS.c.session_id == find_session(tx, caller, session_id).id)
+    if status:
+        query = query.where(TURNS.c.status == status)
+    found = read_page(tx, TurnRow, query, TURNS.c.position, window)
+    return page_of(found, lambda turn: turn_view(tx, turn))
+
+
+def cancel_turn(
+    tx: Tx, caller: Caller, session_id: str, turn_id: str, client_id: str | None
+) -> None:
+    session = admit(tx, caller, session_id, client_id)
+    turn = _find_turn(tx, session, turn_id)
+    if turn.status == TurnStatus.QUEUED:
+        end_turn(tx, session, turn, Ending(TurnStatus.CANCELLED, "cancelled"))
+        tx.wake(session)
+    elif turn.status != TurnStatus.CANCELLED:
+        detail = f"The turn is {turn.status}; only a queued one can be cancelled."
+        raise Refusal(409, "turn_not_queued", detail)
+
+
+def interrupt(tx: Tx, session: SessionRow) -> Interrupted:
+    """Stop the current turn, or else background work.
+
+    A turn that is not dispatched yet ends here, under the lock that dispatch takes, so its prompt
+    cannot reach a process that is still starting.
+    """
+    turn_id = session.running_turn
+    if not turn_id and (waiting := next_turn(tx, session)):
+        turn_id = waiting.id
+        end_turn(tx, session, waiting, Ending(TurnStatus.CANCELLED, "interrupted"))
+    elif session.worker_id:
+        session.interrupt_requested = True
+    tx.wake(session)
+    return Interrupted(turn_id=turn_id)

@@ -1,0 +1,1 @@
+"""SQL, the only truth: the tables, and the unit of work that changes them."""

@@ -1,0 +1,96 @@
+"""Runs units of work on threads, so that a slow database never stalls an event loop."""
+
+import asyncio
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from sqlalchemy import exc
+
+from midflight_shared.bus.messages import Outbox
+from midflight_shared.errors import DatabaseUnavailable
+from midflight_shared.settings import Settings
+from midflight_shared.store.engine import OUTAGES, begin, cause_of, is_sqlite, make_engine
+from midflight_shared.store.unit import Tx
+
+log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
+Work = Callable[[Tx], Value]
+
+# Threads queue here for SQLite's one lock, which is fairer and quicker than its sleep and retry.
+_SQLITE_WRITERS = threading.Lock()
+
+
+class Database:
+    def __init__(self, settings: Settings, send: Callable[[Outbox], None], threads: int) -> None:
+        self._settings = settings
+        self._send = send
+        self.engine = make_engine(settings, threads)
+        self.threads = ThreadPoolExecutor(threads, thread_name_prefix="sql")
+
+    async def read(self, work: Work[Value]) -> Value:
+        return await self._run(work, writing=False)
+
+    async def write(self, work: Work[Value]) -> Value:
+        """Commit `work` and send its outbox. It may be called again after a lost connection."""
+        return await self._run(work, writing=True)
+
+    @contextmanager
+    def unit(self, *, writing: bool) -> Iterator[Tx]:
+        """Blocks. A writer flushes and commits by itself; anything else is rolled back."""
+        exclusive = writing and is_sqlite(self.engine)
+        if exclusive and not _SQLITE_WRITERS.acquire(timeout=self._settings.sql_timeout_seconds):
+            raise exc.TimeoutError("the database is locked")
+        try:
+            with self.engine.connect() as connection:
+                if writing:
+                    begin(connection)
+                yield Tx(connection, self._settings, writing=writing)
+        finally:
+            if exclusive:
+                _SQLITE_WRITERS.release()
+
+    async def _run(self, work: Work[Value], *, writing: bool) -> Value:
+        patience = self._settings.sql_timeout_seconds
+        deadline = time.monotonic() + patience
+        context = contextvars.copy_context()
+        try:
+            # The extra second lets a commit that began in time report its true result.
+            async with asyncio.timeout(patience + 1):
+                return await asyncio.get_running_loop().run_in_executor(
+                    self.threads, context.run, self._attempt, work, writing, deadline
+                )
+        except (*OUTAGES, TimeoutError) as error:
+            log.warning("The database is not answering: %s", cause_of(error) or "timed out")
+            raise DatabaseUnavailable from error
+
+    def _attempt(
+        self, work: Work[Value], writing: bool, deadline: float, retry: bool = True
+    ) -> Value:
+        try:
+            with self.unit(writing=writing) as tx:
+                value = work(tx)
+                if not writing:
+                    return value
+                tx.flush()
+                if time.monotonic() > deadline:
+                    raise TimeoutError  # the caller is told that nothing was stored
+                retry = False
+                tx.connection.commit()
+        except exc.DBAPIError as error:
+            # A pooled connection that died in a restart, or a lost race to insert the same row.
+            if retry and (error.connection_invalidated or isinstance(error, exc.IntegrityError)):
+                return self._attempt(work, writing, deadline, retry=False)
+            raise
+        self._send(tx.outbox)
+        return value
+
+    def close(self) -> None:
+        self.threads.shutdown(wait=False, cancel_futures=True)
+        self.engine.dispose()

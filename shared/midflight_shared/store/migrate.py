@@ -1,0 +1,83 @@
+"""Bringing a database up to this release's schema, all at once or not at all."""
+
+import time
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, exc, inspect, text
+
+from midflight_shared.errors import StartupError
+from midflight_shared.settings import Settings
+from midflight_shared.store.engine import begin, cause_of, is_sqlite, make_engine
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_ADVISORY_LOCK = int.from_bytes(b"midfl", "big")
+_TURN_SECONDS = 3600
+
+
+class MigrationFailed(StartupError):
+    """The database is as it was before."""
+
+
+class DatabaseTooNew(StartupError):
+    """A later release has migrated the database."""
+
+
+def upgrade(settings: Settings, *, only_if_empty: bool = False) -> None:
+    """Safe to run from several hosts at once: they take turns, and the later ones do nothing."""
+    engine = make_engine(settings, pool_size=1, lock_seconds=_TURN_SECONDS)
+    try:
+        with _connect(engine) as connection:
+            if _needs_upgrade(connection, only_if_empty):
+                _migrate(connection)
+    except StartupError:
+        raise
+    except Exception as error:
+        raise MigrationFailed(
+            f"The migration failed and the database is unchanged: {cause_of(error)}"
+        ) from error
+    finally:
+        engine.dispose()
+
+
+def _connect(engine: Engine) -> Connection:
+    while True:
+        try:
+            return engine.connect()
+        except exc.OperationalError as error:
+            # SQLite does not wait for its lock when two processes switch a new file to WAL.
+            if "database is locked" not in cause_of(error):
+                where = engine.url.render_as_string(hide_password=True)
+                raise StartupError(f"Cannot open {where}: {cause_of(error)}") from error
+            time.sleep(0.05)
+
+
+def _needs_upgrade(connection: Connection, only_if_empty: bool) -> bool:
+    if not inspect(connection).has_table("alembic_version"):
+        return True
+    current = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    # Files are named REVISION_subject.py; reading the names spares every start Alembic's import.
+    known = sorted(path.name.partition("_")[0] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
+    if current is None:
+        return True
+    if current not in known:
+        raise DatabaseTooNew(
+            f"The database is at schema {current}, from a newer release; this one knows up to "
+            f"{known[-1]}. Upgrade midflight."
+        )
+    if current != known[-1] and only_if_empty:
+        raise StartupError(f"The database is at schema {current}. Run `midflight db upgrade`.")
+    return bool(current != known[-1])
+
+
+def _migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    begin(connection)
+    if not is_sqlite(connection):
+        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _ADVISORY_LOCK})
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
+    connection.commit()

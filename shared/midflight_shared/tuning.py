@@ -1,0 +1,19 @@
+"""Interpreter and kernel settings for a long-lived server process."""
+
+import gc
+import resource
+import sys
+
+_OPEN_FILES = 65_536
+
+
+def tune_process() -> None:
+    """Call it once everything is imported."""
+    # Every stream and every provider's pipe is an open file.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    # A request crosses threads several times, and by default waits 5 ms for each under load.
+    sys.setswitchinterval(0.0005)
+    # Collections then skip the modules, which live for ever anyway.
+    gc.freeze()

@@ -1,0 +1,97 @@
+"""The questions that an agent is waiting on. Their answers arrive through SQL."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import orjson
+from sqlalchemy import select
+
+from midflight_shared.encoding import encode_within
+from midflight_shared.ids import new_id
+from midflight_shared.rules.derive import forbids
+from midflight_shared.services.derivation import refresh
+from midflight_shared.services.endings import pending_approvals, resolve_approval
+from midflight_shared.store.engine import database_time
+from midflight_shared.store.tables import APPROVALS, ApprovalRow, SessionRow
+from midflight_shared.store.unit import Tx
+from midflight_workers.session.records import View
+from midflight_workers.writer import Ledger, NotOwner
+
+
+class Approvals:
+    def __init__(self, ledger: Ledger, timeout: float) -> None:
+        self._ledger = ledger
+        self._timeout = timeout
+        self._waiting: dict[str, tuple[asyncio.Future[bool], str | None, object]] = {}
+
+    @property
+    def waiting(self) -> list[str]:
+        return list(self._waiting)
+
+    async def ask(self, tool_call: dict[str, Any], tool_name: str | None, refuse: bool) -> bool:
+        """With `refuse`, the question is recorded and denied without waiting for anyone."""
+        approval_id = new_id("apr")
+        answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._waiting[approval_id] = (answer, tool_name, tool_call.get("kind"))
+        ask = partial(_ask, id_=approval_id, tool_call=tool_call, name=tool_name, refuse=refuse)
+        try:
+            if not await self._ledger.run(ask):
+                return False
+            with suppress(TimeoutError):
+                return await asyncio.wait_for(asyncio.shield(answer), self._timeout)
+            if await self._ledger.run(partial(_deny, id_=approval_id, cause="expired")):
+                return False
+            return await answer  # answered at the last moment; the actor is about to see it
+        except asyncio.CancelledError:
+            self._ledger.post(partial(_deny, id_=approval_id, cause="withdrawn"))
+            raise
+        except NotOwner:
+            return False
+        finally:
+            del self._waiting[approval_id]
+
+    def settle(self, view: View) -> None:
+        """An allowed call is still denied if a tightening or a stop has overtaken it."""
+        session = view.session
+        stopping = view.interrupted or session.closed_at or session.invalid_reason
+        for approval_id, allowed in view.decisions.items():
+            if approval_id in self._waiting:
+                answer, name, kind = self._waiting[approval_id]
+                if not answer.done():
+                    permitted = not stopping and not forbids(session.ceiling, name, kind)
+                    answer.set_result(allowed and permitted)
+
+
+def _ask(
+    tx: Tx, session: SessionRow, id_: str, tool_call: dict[str, Any], name: str | None, refuse: bool
+) -> bool:
+    if not session.closed_at:
+        refresh(tx, session)
+    now = tx.connection.execute(select(database_time())).scalar_one()
+    approval = ApprovalRow(
+        id=id_,
+        session_id=session.id,
+        turn_id=session.running_turn,
+        tool_name=name,
+        tool_call=orjson.loads(encode_within(tool_call, tx.settings.max_event_bytes // 2)),
+        created_at=now,
+        expires_at=now + tx.settings.approval_timeout_seconds,
+    )
+    tx.insert(APPROVALS, approval)
+    session.pending_approvals += 1
+    expires_at = datetime.fromtimestamp(approval.expires_at, UTC)
+    asked = {"id": id_, "tool_call": approval.tool_call, "expires_at": expires_at}
+    tx.emit(session, "approval.requested", asked, approval.turn_id)
+    if refuse or forbids(session.ceiling, name, tool_call.get("kind")):
+        resolve_approval(tx, session, approval, "deny", "policy")
+    return approval.decision is None
+
+
+def _deny(tx: Tx, session: SessionRow, id_: str, cause: str) -> bool:
+    pending = [approval for approval in pending_approvals(tx, session) if approval.id == id_]
+    for approval in pending:
+        resolve_approval(tx, session, approval, "deny", cause)
+    return bool(pending)

@@ -1,0 +1,136 @@
+"""Copies a provider's own history into SQL as it grows, so that any worker can resume it."""
+
+import asyncio
+import hashlib
+import os
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import delete, select
+
+from midflight_shared.node import Node
+from midflight_shared.store.tables import HISTORY, HistoryRow, SessionRow
+from midflight_shared.store.unit import Tx
+from midflight_workers.providers.base import Provider
+from midflight_workers.writer import Ledger
+
+_PIECE_BYTES = 4 * 1024 * 1024
+_CHECKED_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class _Saved:
+    size: int
+    tail: bytes  # a digest of the last bytes, which shows when a file was rewritten
+
+
+def _digest(tail: bytes) -> bytes:
+    return hashlib.sha256(tail[-_CHECKED_BYTES:]).digest()
+
+
+class History:
+    def __init__(self, node: Node, ledger: Ledger, provider: Provider) -> None:
+        self._vault = node.vault
+        self._ledger = ledger
+        self._provider = provider
+        self._folder = provider.history_folder()
+        self._saved: dict[str, _Saved] = {}
+        self._saving = asyncio.Lock()
+
+    @property
+    def kept(self) -> bool:
+        return self._folder is not None
+
+    async def restore(self) -> None:
+        if folder := self._folder:
+            pieces = await self._ledger.run(_load)
+            await asyncio.to_thread(self._write_files, folder, pieces)
+
+    async def save(self) -> None:
+        if folder := self._folder:
+            async with self._saving:
+                pieces, saved = await asyncio.to_thread(self._new_pieces, folder)
+                self._saved.update(saved)
+                if pieces:
+                    self._ledger.post(partial(_store, pieces=pieces))
+
+    def _context(self, name: str, start: int) -> str:
+        return f"history {self._ledger.session_id} {name} {start}"
+
+    def _write_files(self, folder: Path, pieces: list[HistoryRow]) -> None:
+        contents: dict[str, bytearray] = defaultdict(bytearray)
+        for piece in pieces:
+            packed = self._vault.open(piece.sealed, self._context(piece.name, piece.start))
+            contents[piece.name] += zlib.decompress(packed)
+        for name, content in contents.items():
+            path = folder / name
+            self._saved[name] = _Saved(len(content), _digest(bytes(content[-_CHECKED_BYTES:])))
+            if not _inside(folder, path):
+                raise OSError(f"{path} is a link that leads out of the history folder")
+            # A local file that goes further holds the end of a turn that was cut short.
+            if not (path.exists() and path.read_bytes().startswith(content)):
+                self._make_folders(path.parent)
+                path.unlink(missing_ok=True)
+                with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+                    file.write(content)
+                self._provider.launch.hand_over(path)
+
+    def _make_folders(self, folder: Path) -> None:
+        if not folder.exists():
+            self._make_folders(folder.parent)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            self._provider.launch.hand_over(folder)
+
+    def _new_pieces(self, folder: Path) -> tuple[list[HistoryRow], dict[str, _Saved]]:
+        pieces, saved = [], {}
+        for path in self._provider.history_files():
+            if not (path.is_file() and _inside(folder, path)):
+                continue
+            name = path.relative_to(folder).as_posix()
+            start, tail, added = _read_new(path, self._saved.get(name))
+            if added:
+                saved[name] = _Saved(start + len(added), _digest(tail + added[-_CHECKED_BYTES:]))
+            for offset in range(0, len(added), _PIECE_BYTES):
+                packed = zlib.compress(added[offset : offset + _PIECE_BYTES], level=1)
+                sealed = self._vault.seal(packed, self._context(name, start + offset))
+                session_id = self._ledger.session_id
+                pieces.append(
+                    HistoryRow(
+                        session_id=session_id, name=name, start=start + offset, sealed=sealed
+                    )
+                )
+        return pieces, saved
+
+
+def _inside(folder: Path, path: Path) -> bool:
+    """The agent can write there, so a link must not make the worker read or write elsewhere."""
+    return path.resolve() == folder.resolve() / path.relative_to(folder)
+
+
+def _read_new(path: Path, saved: _Saved | None) -> tuple[int, bytes, bytes]:
+    """Where the unsaved part starts, the bytes just before it, and the part itself."""
+    with path.open("rb") as file:
+        start = saved.size if saved else 0
+        file.seek(max(0, start - _CHECKED_BYTES))
+        tail = file.read(min(start, _CHECKED_BYTES))
+        if saved and _digest(tail) != saved.tail:
+            start, tail = file.seek(0), b""
+        added = file.read()
+    if path.suffix == ".jsonl":
+        added = added[: added.rfind(b"\n") + 1]  # a line still being written waits
+    return start, tail, added
+
+
+def _load(tx: Tx, session: SessionRow) -> list[HistoryRow]:
+    query = select(HISTORY).where(HISTORY.c.session_id == session.id).order_by(HISTORY.c.start)
+    return tx.all(HistoryRow, query)
+
+
+def _store(tx: Tx, session: SessionRow, pieces: list[HistoryRow]) -> None:
+    for piece in pieces:
+        same_file = (HISTORY.c.session_id == session.id, HISTORY.c.name == piece.name)
+        tx.connection.execute(delete(HISTORY).where(*same_file, HISTORY.c.start >= piece.start))
+        tx.insert(HISTORY, piece)

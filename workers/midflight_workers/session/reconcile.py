@@ -1,0 +1,109 @@
+"""Closes the gap between the desired config and one live process."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, field
+
+from midflight.types import Config
+from midflight_shared.rules.buckets import Outcome
+from midflight_shared.rules.derive import PERMISSION_KEYS, union
+from midflight_shared.rules.verdicts import Activity, Verdict, drift, plan
+from midflight_shared.settings import Settings
+from midflight_workers.providers.base import ProviderError
+from midflight_workers.session.process import Process
+from midflight_workers.session.records import View
+
+log = logging.getLogger(__name__)
+
+_CANNOT_HOLD = "This provider cannot tighten work that is running, so the process was stopped."
+
+
+@dataclass
+class Reconciled:
+    """For `failed`, and for `close`, the caller ends the process."""
+
+    verdict: Verdict
+    keys: list[str] = field(default_factory=list)  # those that the verdict is about
+    reasons: dict[str, str] = field(default_factory=dict)
+    close: bool = False
+
+    def outcome(self, process: Process | None, view: View) -> Outcome:
+        failed = self.keys if self.verdict is Verdict.FAILED else []
+        outcome = Outcome(verdict=self.verdict, failed=failed, reasons=self.reasons)
+        if process and process.ready:
+            outcome.live, outcome.pending = True, pending_keys(process, view)
+        return outcome
+
+
+def pending_keys(process: Process, view: View) -> list[str]:
+    desired, held = view.session, process.provider.held
+    keys = drift(desired.config, desired.secret_versions, held, process.secret_versions)
+    return union(keys, ["skills"] if process.skills_edited else [])
+
+
+async def reconcile(settings: Settings, process: Process, view: View) -> Reconciled:
+    """Fails closed: if reconciling itself goes wrong, nothing is known of the process."""
+    try:
+        return await _reconcile(settings, process, view)
+    except Exception as error:
+        log.error("Reconcile failed: %s", process.transcript.trace_of(error))
+        keys = [key for key in pending_keys(process, view) if key in PERMISSION_KEYS]
+        why = f"Reconciling failed ({type(error).__name__}), so the process was stopped."
+        return Reconciled(Verdict.FAILED, keys, {**dict.fromkeys(keys, why), "process": why})
+
+
+async def _reconcile(settings: Settings, process: Process, view: View) -> Reconciled:
+    session = view.session
+    activity = Activity(bool(session.running_turn), process.background, session.queued_turns > 0)
+    rotated = process.secret_versions != session.secret_versions
+    steps = plan(
+        desired=session.config,
+        ceiling=session.ceiling,
+        held=process.provider.held,
+        support=settings.traits[session.provider].keys,
+        timing=view.timing,
+        activity=activity,
+        stale=bool(process.refusals),
+        outdated=rotated or process.skills_edited,
+    )
+    if steps.verdict is Verdict.FAILED:
+        keys = list(steps.tighten)
+        return Reconciled(Verdict.FAILED, keys, dict.fromkeys(keys, _CANNOT_HOLD))
+    if steps.close:
+        return Reconciled(Verdict.REBUILD, pending_keys(process, view), close=True)
+
+    deadline = asyncio.get_running_loop().time() + settings.apply_timeout_seconds
+    if refused := await _apply(process, steps.tighten, deadline, settings):
+        reasons = {key: f"{why} The process was stopped." for key, why in refused.items()}
+        return Reconciled(Verdict.FAILED, list(refused), reasons)
+    if refused := await _apply(process, steps.change, deadline, settings):
+        process.refusals.update(refused)
+        reasons = {key: f"{why} A new process will have it." for key, why in refused.items()}
+        idle = not activity.busy
+        return Reconciled(Verdict.REBUILD, pending_keys(process, view), reasons, close=idle)
+    if steps.verdict is Verdict.REBUILD:
+        return Reconciled(Verdict.REBUILD, pending_keys(process, view))
+    return Reconciled(steps.verdict, union(steps.tighten, steps.change))
+
+
+async def _apply(
+    process: Process, changes: Config, deadline: float, settings: Settings
+) -> dict[str, str]:
+    """Key → why, for each change that the process did not confirm."""
+    if not changes:
+        return {}
+    try:
+        async with asyncio.timeout_at(deadline):
+            await process.provider.apply(changes)
+    except TimeoutError:
+        why = f"The agent did not confirm it within {settings.apply_timeout_seconds:g} s."
+    except ProviderError as error:
+        why = f"The agent did not take it ({process.transcript.masker.mask(str(error))})."
+    else:
+        why = "The agent acknowledged it, but reports another value."
+        return dict.fromkeys(_unheld(process, changes), why)
+    return dict.fromkeys(_unheld(process, changes) or changes, why)
+
+
+def _unheld(process: Process, changes: Config) -> list[str]:
+    return [key for key, value in changes.items() if process.provider.held.get(key) != value]

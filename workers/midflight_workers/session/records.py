@@ -1,0 +1,159 @@
+"""What an actor reads and writes in SQL. Each function runs under the session's lock."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from midflight.types import Config, Usage
+from midflight_shared.bus import messages
+from midflight_shared.rules.buckets import Outcome
+from midflight_shared.rules.states import TurnStatus
+from midflight_shared.rules.usage import add_usage
+from midflight_shared.rules.verdicts import drift
+from midflight_shared.services.derivation import refresh
+from midflight_shared.services.endings import (
+    Ending,
+    end_turn,
+    move_turn,
+    next_turn,
+    withdraw_approvals,
+)
+from midflight_shared.services.jobs import finish_job
+from midflight_shared.services.ownership import release
+from midflight_shared.services.secrets import open_secret
+from midflight_shared.store.tables import APPROVALS, SessionRow, TurnRow
+from midflight_shared.store.unit import Tx
+from midflight_shared.vault import Vault
+
+
+@dataclass(frozen=True)
+class Offer:
+    """An idle process, ready for a turn if this is still what the session should have."""
+
+    config: Config
+    secret_versions: dict[str, int]
+    observed: dict[str, Any]
+    queued_by: int | None  # only a turn queued by this event id, if checks predate the look
+
+
+@dataclass(frozen=True)
+class View:
+    session: SessionRow  # a snapshot
+    timing: dict[str, str]
+    claimed: TurnRow | None
+    interrupted: bool
+    decisions: dict[str, bool]  # approval id → allowed
+
+
+def look(tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str]) -> View:
+    """Derive the config again and, in the same transaction, dispatch a turn if it matches."""
+    timing = {} if session.closed_at else refresh(tx, session).timing
+    interrupted = session.interrupt_requested
+    claimed = _claim(tx, session, offer) if offer and not interrupted else None
+    decisions = {}
+    if approvals:
+        answers = select(APPROVALS.c.id, APPROVALS.c.decision).where(APPROVALS.c.id.in_(approvals))
+        decisions = {id_: said == "allow" for id_, said in tx.connection.execute(answers) if said}
+    snapshot = SessionRow.__new__(SessionRow)
+    snapshot.__dict__.update(session.__dict__)
+    return View(snapshot, timing, claimed, interrupted, decisions)
+
+
+def _claim(tx: Tx, session: SessionRow, offer: Offer) -> TurnRow | None:
+    if (offer.config, offer.secret_versions) != (session.config, session.secret_versions):
+        return None
+    turn = None if session.running_turn else next_turn(tx, session)
+    if turn is None or (offer.queued_by is not None and turn.position > offer.queued_by):
+        return None
+    started = {"config": session.config, "generation": session.generation}
+    now = time.time()
+    move_turn(tx, turn, TurnStatus.RUNNING, **started, model=session.model, started_at=now)
+    turn.status, turn.started_at = TurnStatus.RUNNING, now
+    session.queued_turns -= 1
+    session.running_turn = turn.id
+    session.observed = stamped(session, offer.observed)
+    tx.emit(session, "turn.started", started, turn.id)
+    tx.outbox.report_job("started", turn.id, session.worker_name, messages.TURN, session.id)
+    tx.outbox.measure("queue_seconds", now - turn.created_at, provider=session.provider)
+    return turn
+
+
+def stamped(
+    session: SessionRow, observed: dict[str, Any] | None, launched_at_generation: int = 0
+) -> dict[str, Any] | None:
+    """What the process holds, with the last generation that it held in full."""
+    if observed is None:
+        return None
+    if drift(session.config, session.secret_versions, observed["config"], session.held_secrets):
+        last = session.observed["generation"] if session.observed else launched_at_generation
+        return {**observed, "generation": last}
+    return {**observed, "generation": session.generation}
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one pass of the actor did."""
+
+    observed: dict[str, Any] | None
+    launched_at_generation: int
+    outcome: Outcome
+    announcement: dict[str, Any] | None  # the data of a `config.reconciled` event
+    jobs: list[str]
+    began_at: float
+    interrupt_handled: bool
+
+
+def record(tx: Tx, session: SessionRow, report: Report) -> None:
+    session.observed = stamped(session, report.observed, report.launched_at_generation)
+    if report.interrupt_handled and not session.running_turn:
+        session.interrupt_requested = False
+    if report.announcement:
+        tx.emit(session, "config.reconciled", report.announcement)
+        labels = {"provider": session.provider, "verdict": report.outcome.verdict}
+        tx.outbox.measure("verdicts", 1, **labels)
+        tx.outbox.measure("apply_seconds", time.time() - report.began_at, **labels)
+    for job_id in report.jobs:
+        name = session.worker_name
+        tx.outbox.report_job("started", job_id, name, messages.RECONFIGURE, session.id)
+        finish_job(tx, job_id, name, report.outcome.model_dump(), time.time() - report.began_at)
+    session.pending_jobs = [job for job in session.pending_jobs if job not in report.jobs]
+
+
+def take_secrets(
+    tx: Tx, session: SessionRow, vault: Vault, wanted: dict[str, int]
+) -> dict[str, str] | None:
+    """The values of exactly these versions, or None if one has been rotated meanwhile."""
+    values = {}
+    for name, version in wanted.items():
+        found = open_secret(tx, vault, name)
+        if found is None or found[1] != version:
+            return None
+        values[name] = found[0]
+    session.held_secrets = wanted
+    return values
+
+
+def process_gone(tx: Tx, session: SessionRow, usage: Usage) -> None:
+    """`usage` is what the process spent after its last turn."""
+    withdraw_approvals(tx, session)
+    session.observed, session.held_secrets = None, {}
+    if usage != Usage():
+        session.usage = add_usage(Usage(**session.usage), usage).model_dump()
+
+
+def fail_next_turn(tx: Tx, session: SessionRow, generation: int, ending: Ending) -> None:
+    """Fail the turn that a process could not be started for, unless an edit has come since."""
+    if not session.closed_at:
+        refresh(tx, session)
+    if session.generation == generation and (turn := next_turn(tx, session)):
+        end_turn(tx, session, turn, ending)
+
+
+def give_up(tx: Tx, session: SessionRow, *, even_with_work: bool) -> bool:
+    """Release a session that has no process, unless a turn has just been queued."""
+    if session.queued_turns and not even_with_work:
+        return False
+    release(tx, session, "worker_error" if session.running_turn else None)
+    return True
