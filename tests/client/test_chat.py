@@ -92,7 +92,7 @@ def test_a_mistake_is_explained_and_the_chat_goes_on(chat, agent):
 
 def test_ctrl_c_twice_leaves_an_idle_chat(chat, session):
     chat.sendintr()
-    chat.expect_exact("again")
+    chat.expect_exact("leave")
     chat.sendintr()
     assert exit_code(chat) == 0
     assert session.get().status == "idle"

@@ -67,7 +67,7 @@ def providers(
     models = client.models(name)
     provider = next(provider for provider in found if provider.name == name)
     if as_json:
-        return print_json({**dict(provider), "models": models})
+        return print_json({**provider.model_dump(), "models": models})
     print_table(
         ["MODEL", "EFFORTS", "DEFAULT"],
         (

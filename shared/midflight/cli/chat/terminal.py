@@ -98,7 +98,7 @@ class Terminal:
             print(self._screen.take_finished(), end="", flush=True)
 
     def _start(self) -> None:
-        for work in (self._watch(), self._handle_lines()):
+        for work in (self._watch(), self._handle_lines(), self._spin()):
             self._app.create_background_task(self._exit_after(work))
 
     async def _exit_after(self, work: Coroutine[Any, Any, None]) -> None:
@@ -119,9 +119,15 @@ class Terminal:
             self._remark(("Earlier events: midflight sessions transcript", "dim"))
         async with aclosing(self._chat.session.events(after=after)) as events:
             async for event in events:
-                self._screen.show(event)
                 if event.type != "update" and event.id > self._session.last_event_id:
-                    await self._refresh()
+                    await self._refresh()  # first, so that a question on screen can be answered
+                self._screen.show(event)
+
+    async def _spin(self) -> None:
+        while True:
+            await asyncio.sleep(0.1)
+            if _is_busy(self._session):
+                self._redraw()
 
     async def _refresh(self) -> None:
         """Read the state behind the status line. If that fails, the next event tries again."""
@@ -239,7 +245,6 @@ class Terminal:
             Layout(HSplit([status, box, CompletionsMenu(max_height=8)]), box),
             key_bindings=keys,
             erase_when_done=True,
-            refresh_interval=0.1,
             min_redraw_interval=0.02,
             before_render=self._print_finished,
         )
