@@ -67,7 +67,7 @@ const VIEWS = {
   "context.lost": ({ data }) => marker("warn", "alert", "The agent lost its earlier context", because(data.reason)),
   "session.invalidated": ({ data }) => marker("bad", "alert", "The session became invalid", because(data.reason)),
   "session.closed": () => marker("plain", "stop", "The session was closed"),
-  truncated: () => marker("warn", "alert", "This output was too large to store whole, and was cut"),
+  truncated: () => marker("warn", "alert", "An event here was too large to store whole, and was cut"),
 };
 
 /** A node for `entry`, and the function that brings it up to date. */

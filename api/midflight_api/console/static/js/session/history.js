@@ -21,15 +21,16 @@ export class History {
   #tools = new Map();
   #plan = null;
 
-  add({ id, type, turn_id, at, data }) {
+  add({ id, type, turn_id, at, data, truncated }) {
     this.lastEventId = id;
     if (type === "update") this.#update(data);
     else if (type === "turn.queued") this.queue.set(turn_id, promptText(data.prompt));
     else if (type === "turn.started") this.#start(turn_id, at, data);
     else if (type === "turn.ended") this.#end(turn_id, at, data);
-    else if (type === "approval.requested") this.approvals.set(data.id, data);
+    else if (type === "approval.requested") this.approvals.set(data.id, { ...data, truncated });
     else if (type === "approval.resolved") this.#resolve(data);
     else if (MARKERS.has(type) && data.verdict !== "current") this.#append(type, { data });
+    if (truncated) this.#append("truncated");
   }
 
   #append(kind, fields) {
@@ -73,7 +74,6 @@ export class History {
     if (CHUNKS.has(kind)) this.#write(CHUNKS.get(kind), blockText(update.content));
     else if (kind === "tool_call" || kind === "tool_call_update") this.#tool(update);
     else if (kind === "plan") this.#replan(update.entries);
-    if (update.truncated) this.#append("truncated");
   }
 
   #write(kind, text) {

@@ -1,0 +1,36 @@
+"""Finds things on a page the way a person or a screen reader does."""
+
+NARROW = {"width": 375, "height": 740}
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def field(scope, name):
+    return scope.get_by_label(name, exact=True)
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def rows(scope):
+    return scope.locator("tbody tr")
+
+
+def transcript(page):
+    return page.get_by_role("log", name="Transcript")
+
+
+def send(page, text):
+    """Send a prompt, and wait until it has been accepted."""
+    field(page, "Prompt").fill(text)
+    with page.expect_response("**/turns"):
+        field(page, "Prompt").press("Enter")
+
+
+def wait_for_polls(page, path):
+    """Returns once an answer for `path` has been drawn: the next request follows the drawing."""
+    for _ in range(2):
+        page.wait_for_event("response", lambda response: path in response.url)
