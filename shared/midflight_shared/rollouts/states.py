@@ -1,0 +1,84 @@
+"""The life of a rollout, and of each session in it.
+
+A rollout with canaries moves between `choosing` and `proving` until they are proven, and then
+spreads to the rest. A pause is a flag beside the phase. Users see a coarser status, in which
+`completed` and `rolled_back` mean that every session has its result.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+
+class Phase(StrEnum):
+    CHOOSING = "choosing"  # changing canaries
+    PROVING = "proving"  # waiting for their turns
+    SPREADING = "spreading"
+    COMPLETED = "completed"
+    UNDOING = "undoing"
+    ROLLED_BACK = "rolled_back"
+
+
+class Result(StrEnum):
+    PENDING = "pending"
+    APPLIED = "applied"
+    DEFERRED = "deferred"
+    UNCHANGED = "unchanged"
+    REFUSED = "refused"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled_back"
+
+
+class Stage(StrEnum):
+    """The queue that a session stands in."""
+
+    WAITING = "waiting"
+    WAITING_LIVE = "waiting_live"
+    PASSED_OVER = "passed_over"  # waiting, and no use as a canary
+    CHANGED = "changed"
+    CHANGED_LIVE = "changed_live"
+    HELD_BACK = "held_back"  # a rollback left something that a person's rollback may restore
+    DONE = "done"
+
+
+class Canary(StrEnum):
+    UNPROVEN = "unproven"
+    PROVEN = "proven"
+
+
+Command = Literal["promote", "pause", "rollback"]
+
+CANARY_PHASES = (Phase.CHOOSING, Phase.PROVING)
+FINAL_PHASES = (Phase.COMPLETED, Phase.ROLLED_BACK)
+_FORWARD_PHASES = (*CANARY_PHASES, Phase.SPREADING)
+
+# A command that is not listed for a phase is refused.
+COMMAND_MOVES: dict[Command, dict[str, Phase]] = {
+    "promote": {
+        **dict.fromkeys(_FORWARD_PHASES, Phase.SPREADING),
+        Phase.COMPLETED: Phase.COMPLETED,  # the canaries may have got there first
+    },
+    "pause": {phase: phase for phase in _FORWARD_PHASES},
+    "rollback": dict.fromkeys(Phase, Phase.UNDOING),
+}
+
+# The queues that a phase empties, in order, and the phase that follows.
+QUEUES: dict[str, tuple[tuple[Stage, ...], Phase]] = {
+    Phase.CHOOSING: ((Stage.WAITING_LIVE, Stage.WAITING), Phase.PROVING),
+    Phase.SPREADING: ((Stage.WAITING, Stage.PASSED_OVER, Stage.WAITING_LIVE), Phase.COMPLETED),
+    Phase.UNDOING: ((Stage.CHANGED, Stage.CHANGED_LIVE), Phase.ROLLED_BACK),
+}
+
+# Where a session goes when a bulk batch finds that it has a worker.
+LIVE_STAGE = {
+    Stage.WAITING: Stage.WAITING_LIVE,
+    Stage.PASSED_OVER: Stage.WAITING_LIVE,
+    Stage.CHANGED: Stage.CHANGED_LIVE,
+}
+
+
+def status_of(phase: str, paused: bool) -> str:
+    if phase in FINAL_PHASES:
+        return phase
+    if paused:
+        return "paused"
+    return "canary" if phase == Phase.PROVING else "running"
