@@ -5,18 +5,17 @@ import secrets
 import tempfile
 from collections.abc import Callable
 from datetime import UTC, datetime
-from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 import uvicorn
-from fastapi import Depends, FastAPI, Request
-from fastapi.responses import JSONResponse
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ValidationError
 
 from midflight import types
 from midflight_api.console import mount_console
+from midflight_api.problems import answer_with_problems, problem_response
 from midflight_shared.errors import Refusal, StartupError, describe
 from midflight_shared.launch.addresses import console_link, listen, local_url
 from midflight_shared.launch.supervisor import say
@@ -89,14 +88,11 @@ def _recovery_app(settings: Settings, error: str, finish: Callable[[Resolution],
         finish(resolution := Resolution(action=action, moved_to=moved_to))
         return resolution
 
-    @app.exception_handler(Refusal)
-    async def refused(_: Request, refusal: Refusal) -> JSONResponse:
-        return _problem(refusal)
-
     @app.exception_handler(404)
-    async def unavailable(*_: object) -> JSONResponse:
-        return _problem(Refusal(503, "migration_failed", error))
+    async def unavailable(*_: object) -> Response:
+        return problem_response(Refusal(503, "migration_failed", error))
 
+    answer_with_problems(app)
     mount_console(app)
     return app
 
@@ -113,11 +109,3 @@ def _move_aside(database: Path) -> Path:
     except OSError as error:
         raise Refusal(500, "reset_failed", f"Cannot move {database}: {error.strerror}.") from error
     return folder
-
-
-def _problem(refusal: Refusal) -> JSONResponse:
-    title = HTTPStatus(refusal.status).phrase
-    body = types.Problem(
-        title=title, status=refusal.status, code=refusal.code, detail=refusal.detail
-    )
-    return JSONResponse(body.model_dump(), refusal.status, media_type="application/problem+json")

@@ -206,7 +206,7 @@ def test_without_redis_installed_a_stand_in_carries_turns(tmp_path):
 
 def test_a_given_redis_is_used_and_left_running(tmp_path):
     with Redis(tmp_path) as given, Up(tmp_path, settings={"REDIS_URL": given.url}) as up:
-        assert up.part("redis") is None
+        assert up.part("redis-server") is None
         assert len(given.client().client_list()) > 1
         assert up.stop() == 0
         assert given.alive

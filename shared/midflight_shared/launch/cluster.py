@@ -23,6 +23,7 @@ from midflight_shared.settings import Settings
 
 START_SECONDS = 120
 STOP_SECONDS = 15
+ABORT_SECONDS = 2  # a process that is still importing can miss a signal
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Cluster:
         self._env = {**env, "PYTHONUNBUFFERED": "1"}
         self._announcement = local.local_cluster_file(settings.data_dir)
         self._lifeline = Lifeline(remove=self._announcement, hold=lock)
+        self._stop_seconds = ABORT_SECONDS
         self._brokers: list[Part] = []
         self._servers: list[Part] = []
         self._workers: list[Part] = []
@@ -85,8 +87,8 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         """Workers go first, so that clients still see their turns end."""
         try:
-            stop(self._workers, signal.SIGINT, STOP_SECONDS)
-            stop(self._servers, signal.SIGTERM, STOP_SECONDS)
+            stop(self._workers, signal.SIGINT, self._stop_seconds)
+            stop(self._servers, signal.SIGTERM, self._stop_seconds)
         finally:
             self._lifeline.cut()
             stop(self._parts, signal.SIGKILL, STOP_SECONDS)
@@ -104,6 +106,7 @@ class Cluster:
             self._servers.append(self._command("flower", "flower", *listener, str(port)))
         with self.http() as http:
             self._wait(lambda: self._why_not_ready(http))
+        self._stop_seconds = STOP_SECONDS
 
     def http(self) -> httpx.Client:
         """The admin's way to the API, past any proxy that the environment names."""

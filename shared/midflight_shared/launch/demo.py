@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.markdown import Markdown
 from rich.padding import Padding
@@ -90,7 +90,7 @@ def _converse(session: SessionClient, prompt: str) -> str:
     with Live(console=console, refresh_per_second=20) as live:
         for event in session.stream(prompt):
             reply += event.text
-            live.update(Padding(Markdown(reply), (0, 4), expand=False))
+            live.update(_indented(Markdown(reply)))
     if not console.is_terminal:
         console.line()
     if event.data["status"] != "completed":
@@ -107,10 +107,14 @@ def _change(session: SessionClient, **patch: str) -> list[str] | None:
     except ApiError as refusal:
         if refusal.code != "invalid_config":
             raise
-        console.print(Text.assemble(("    refused: ", "yellow"), refusal.detail))
+        console.print(_indented(Text.assemble(("refused: ", "yellow"), refusal.detail)))
         return None
-    console.print(Text.assemble(("    applied: ", "green"), ", ".join(applied)))
+    console.print(_indented(Text.assemble(("applied: ", "green"), ", ".join(applied))))
     return applied
+
+
+def _indented(content: RenderableType) -> Padding:
+    return Padding(content, (0, 4), expand=False)
 
 
 def _heading(text: str) -> None:
