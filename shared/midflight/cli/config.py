@@ -76,7 +76,9 @@ def config_rows(session: "Session") -> list[list[Part | None]]:
     def source(key: str) -> str:
         if key in session.overrides:
             return "session" if session.overrides[key] == session.config.get(key) else "limit"
-        return "inherited" if key in session.config else "provider"
+        return (
+            ("inherited" if session.agent else "default") if key in session.config else "provider"
+        )
 
     def observed(key: str) -> Part:
         if not session.observed:

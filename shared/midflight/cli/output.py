@@ -76,14 +76,16 @@ def print_json(value: Any, *, indent: int | None = 2) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Part | None]]) -> "RenderableType":
-    """Columns of text. The first is never cut, since it holds what the next command needs."""
+    """The columns that hold anything. The first is never cut: the next command needs it."""
     from rich.table import Table
 
+    listed = list(rows)
+    filled = [place for place in range(len(headers)) if any(row[place] for row in listed)]
     grid = Table(box=None, pad_edge=False, header_style="bold", show_header=any(headers))
-    for place, header in enumerate(headers):
-        grid.add_column(header, no_wrap=place == 0, overflow="fold")
-    for row in rows:
-        grid.add_row(*(text(("-", "dim") if cell is None else cell) for cell in row))
+    for place in filled:
+        grid.add_column(headers[place], no_wrap=place == 0, overflow="fold")
+    for row in listed:
+        grid.add_row(*(text(row[place] or ("-", "dim")) for place in filled))
     return grid
 
 

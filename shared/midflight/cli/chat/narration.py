@@ -19,13 +19,16 @@ def describe_call(call: dict[str, Any]) -> str:
     """The title is the agent's claim; the input is what will run, so both are shown."""
     title = shown(call.get("title") or call.get("kind") or "a tool call", 200)
     given = call.get("rawInput")
-    return f"{title}\n  {shown(given, LONGEST_TOOL_INPUT)}" if given else title
+    fields = given if isinstance(given, dict) else {"input": given} if given else {}
+    lines = (f"  {shown(key)}: {shown(value, LONGEST_TOOL_INPUT)}" for key, value in fields.items())
+    return "\n".join([title, *lines])
 
 
 class Narrator:
     def __init__(self) -> None:
         self._prompts: dict[str | None, str] = {}
         self._tool_titles: dict[str, str] = {}
+        self._plan: list[str] = []
 
     def prompt_started(self, event: SessionEvent) -> str | None:
         """A prompt belongs above its reply, so it is held until its turn starts or is dropped."""
@@ -75,7 +78,8 @@ class Narrator:
                 for step in entries
                 if isinstance(step, dict)
             ]
-            return [("Plan", "bold blue"), ("".join(steps), "blue")]
+            news, self._plan = [step for step in steps if step not in self._plan], steps
+            return [("Plan", "bold blue"), ("".join(news), "blue")] if news else []
         if kind not in ("tool_call", "tool_call_update"):
             return []
         call = str(update.get("toolCallId"))
@@ -95,5 +99,5 @@ def _note_ending(ending: dict[str, Any]) -> list[Part]:
         early = stop_reason not in (None, "end_turn")
         return [(f"! The agent stopped early: {stop_reason}", "yellow")] if early else []
     why = ending.get("detail") or ending.get("reason")
-    words = f"■ Turn {status}: {why}" if why else f"■ Turn {status}."
+    words = f"■ Turn {status}: {why}" if why not in (None, status) else f"■ Turn {status}."
     return [(words, "red" if status == "failed" else "yellow")]

@@ -9,8 +9,9 @@ from rich.text import Text
 from midflight.cli.chat.screen import Screen
 from midflight.cli.output import console, harmless
 
-_INLINE_MARKDOWN = re.compile(r"(`[^`]+`)|(?<![\w*])\*\*(\S(?:.*?\S)??)\*\*(?![\w*])")
+_INLINE_MARKDOWN = re.compile(r"`([^`]+)`|(?<![\w*])(\*\*?)(\w[^*]*?(?<! ))\2(?![\w*])")
 _HEADING = re.compile(r"#{1,6} ")
+_STRESS = {"*": "italic", "**": "bold"}
 LIVE_CHARACTERS = 2000
 
 
@@ -74,9 +75,16 @@ class Scrollback(Screen):
             return Text(line, "dim")
         if self._in_code:
             return Text(line, "cyan")
-        styled, position = Text(style="bold" if _HEADING.match(line) else ""), 0
-        for span in _INLINE_MARKDOWN.finditer(line, endpos=LIVE_CHARACTERS):
-            styled.append(line[position : span.start()])
-            styled.append(*((span[1][1:-1], "cyan") if span[1] else (span[2], "bold")))
-            position = span.end()
-        return styled.append(line[position:])
+        if heading := _HEADING.match(line):
+            return _inline(line[heading.end() :], "bold underline")
+        return _inline(line)
+
+
+def _inline(words: str, style: str = "") -> Text:
+    styled, position = Text(style=style), 0
+    for span in _INLINE_MARKDOWN.finditer(words, endpos=LIVE_CHARACTERS):
+        code, stars, stressed = span.groups()
+        styled.append(words[position : span.start()])
+        styled.append(Text(code, "cyan") if code else _inline(stressed, _STRESS[stars]))
+        position = span.end()
+    return styled.append(words[position:])

@@ -83,6 +83,7 @@ class Terminal:
         self._lines: asyncio.Queue[str] = asyncio.Queue()
         self._unhandled = 0
         self._quit_armed = False
+        self._out_of_touch = False
         self._app = self._build()
 
     async def run(self, patch: Config) -> None:
@@ -98,7 +99,7 @@ class Terminal:
             print(self._screen.take_finished(), end="", flush=True)
 
     def _start(self) -> None:
-        for work in (self._watch(), self._handle_lines(), self._spin()):
+        for work in (self._watch(), self._handle_lines(), self._tick()):
             self._app.create_background_task(self._exit_after(work))
 
     async def _exit_after(self, work: Coroutine[Any, Any, None]) -> None:
@@ -123,15 +124,18 @@ class Terminal:
                     await self._refresh()  # first, so that a question on screen can be answered
                 self._screen.show(event)
 
-    async def _spin(self) -> None:
+    async def _tick(self) -> None:
         while True:
             await asyncio.sleep(0.1)
-            if _is_busy(self._session):
+            if self._out_of_touch:
+                await asyncio.sleep(1)
+                await self._refresh()
+            elif _is_busy(self._session):
                 self._redraw()
 
     async def _refresh(self) -> None:
-        """Read the state behind the status line. If that fails, the next event tries again."""
-        with suppress(MidflightError):
+        """Read the state behind the status line. If that fails, `_tick` tries again."""
+        try:
             session = await self._chat.session.get()
             waiting = []
             if session.status == "waiting":
@@ -141,6 +145,9 @@ class Terminal:
             if self._on_approval != "ask":
                 for approval in waiting:
                     await self._chat.answer(approval.id, self._on_approval)
+            self._out_of_touch = False
+        except MidflightError:
+            self._out_of_touch = True
         self._redraw()
 
     async def _handle_lines(self) -> None:
@@ -177,12 +184,14 @@ class Terminal:
             answer = self._chat.answer(self._waiting.pop(0).id, decision)
             self._app.create_background_task(self._attempt(answer))
         elif buffer.text.strip():
+            if as_prompt(buffer.text) is None:
+                self._remark((f"\n> {buffer.text}", "dim"))
             self._enqueue(buffer.text)
         self._quit_armed = False
         return False
 
     def _interrupt(self) -> None:
-        if _is_busy(self._session):
+        if _is_busy(self._session) and not self._out_of_touch:
             self._app.create_background_task(self._attempt(self._chat.command("/stop")))
         elif self._unhandled and not self._quit_armed:  # a prompt may be on its way
             self._enqueue("/stop")
@@ -211,7 +220,9 @@ class Terminal:
         session = self._session
         held = {**(session.observed.defaults if session.observed else {}), **session.config}
         parts: list[Part] = []
-        if self._waiting:
+        if self._out_of_touch:
+            parts.append(("reconnecting…", "red"))
+        elif self._waiting:
             title = shown(self._waiting[0].tool_call.get("title") or "this call", 40)
             parts.append((f"Allow {title}? y/n", "bold yellow"))
         elif _is_busy(session):
