@@ -1,24 +1,28 @@
-"""The overview, usage and the audit log."""
+"""The overview, usage, the audit log and the metrics."""
 
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import APIRouter, Query
+from fastapi.responses import PlainTextResponse
 
 from midflight.types import AuditEntry, Overview, Page, UsageRow
-from midflight_api.context import Admin, Anyone, Paged, v1_router
+from midflight_api.context import Admin, Anyone, Paged
+from midflight_api.guard import GuardedRoute
+from midflight_shared.errors import Refusal
+from midflight_shared.metrics.scrape import scrape
 from midflight_shared.services import reports
 
-router = v1_router("operations")
+router = APIRouter(tags=["operations"], route_class=GuardedRoute)
 
 
-@router.get("/overview")
+@router.get("/v1/overview")
 async def get_overview(context: Anyone) -> Overview:
     """Count sessions by status, live processes, drift and pending approvals."""
     return await context.node.read(lambda tx: reports.overview(tx, context.caller))
 
 
-@router.get("/usage")
+@router.get("/v1/usage")
 async def list_usage(
     context: Anyone,
     window: Paged,
@@ -33,9 +37,18 @@ async def list_usage(
     return await context.node.read(lambda tx: reports.usage(tx, context.caller, by, since, window))
 
 
-@router.get("/audit")
+@router.get("/v1/audit")
 async def list_audit(
     context: Admin, window: Paged, target: str | None = None, by: str | None = None
 ) -> Page[AuditEntry]:
     """List who changed what, from what, and when, newest first."""
     return await context.node.read(lambda tx: reports.audit_log(tx, target, by, window))
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def get_metrics(context: Anyone) -> PlainTextResponse:
+    """The whole cluster's metrics, for Prometheus. Every node gives the same answer."""
+    if context.caller.role == "member":
+        raise Refusal(403, "forbidden", "This needs a viewer's or an admin's token.")
+    page = await context.node.read(scrape)
+    return PlainTextResponse(page, media_type="text/plain; version=0.0.4")
