@@ -11,6 +11,8 @@ from typing import Any, Protocol
 
 from celery import Celery
 from celery.worker import state
+from celery.worker.consumer import Consumer as CeleryConsumer
+from kombu import Connection
 
 from midflight_shared.broker import celery_hostname, make_celery
 from midflight_shared.bus import messages
@@ -22,6 +24,9 @@ from midflight_shared.node import Node
 
 _FLOWER_HEARTBEAT_SECONDS = 2
 _STOP_SECONDS = 1.5
+_RECONNECT_SECONDS = 0.5
+# How soon a connection that has gone silent, without closing, is replaced.
+_HEALTH_CHECK_SECONDS = 2
 
 
 class Recipient(Protocol):
@@ -30,15 +35,30 @@ class Recipient(Protocol):
     def sweep_now(self) -> None: ...
 
 
+class _Tireless(CeleryConsumer):
+    """Celery's own backs off to 30 s, and ends for good at an error that it does not know."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.channel_errors = (Exception,)
+
+    def ensure_connected(self, conn: Connection) -> Connection:
+        return conn.ensure_connection(
+            interval_start=_RECONNECT_SECONDS, interval_step=0, callback=state.maybe_shutdown
+        )
+
+
 class Consumer:
-    def __init__(self, node: Node, name: str) -> None:
+    def __init__(self, node: Node, name: str, on_end: Callable[[], None]) -> None:
         self.heard_at = time.monotonic()
         self._node = node
         self._name = name
+        self._on_end = on_end
         self._loop = asyncio.get_running_loop()
         self._app = make_celery(node.settings)
         self._recipient: Recipient | None = None
-        self._own_queue = ""
+        self._own_queue = ""  # the one that is consumed, which lags behind a new incarnation's
+        self._next_own_queue = ""
         self._wanted: set[str] = set()
         self._consumed: set[str] = set()
         self._listen_pending = False
@@ -48,10 +68,11 @@ class Consumer:
     def serve(self, worker_id: str, recipient: Recipient) -> None:
         """Hand tasks to a new incarnation of this worker."""
         self._recipient = recipient
-        self._wanted = {worker_queue(worker_id)}
+        self._next_own_queue = worker_queue(worker_id)
+        self._wanted = set()
         if self._thread is None:
-            self._own_queue = worker_queue(worker_id)
-            self._consumed = set(self._wanted)
+            self._own_queue = self._next_own_queue
+            self._consumed = {self._own_queue}
             self._thread = threading.Thread(target=self._consume, name="celery", daemon=True)
             self._thread.start()
         self.check_hearing()
@@ -75,8 +96,8 @@ class Consumer:
 
     async def stop(self) -> None:
         state.should_stop = 0  # type: ignore[assignment]
-        self.check_hearing()
-        if self._thread:
+        if self._thread and self._thread.is_alive():
+            self.check_hearing()
             await asyncio.to_thread(self._thread.join, _STOP_SECONDS)
 
     def _send_listen(self) -> None:
@@ -87,6 +108,7 @@ class Consumer:
         app = self._app
         app.conf.task_queues = [bare_queue(self._own_queue)]
         app.conf.task_default_queue = self._own_queue
+        app.conf.broker_transport_options["health_check_interval"] = _HEALTH_CHECK_SECONDS
         for name in (messages.TURN, messages.RECONFIGURE, messages.WAKE):
             _register(app, name, self._wake)
         for name in (messages.SWEEP, messages.ROLLOUT):
@@ -95,6 +117,7 @@ class Consumer:
         app.set_current()
         self._controller = app.WorkController(
             hostname=celery_hostname(self._name),
+            consumer_cls=_Tireless,
             pool_cls="solo",
             concurrency=1,
             without_mingle=True,
@@ -102,6 +125,8 @@ class Consumer:
             heartbeat_interval=_FLOWER_HEARTBEAT_SECONDS,
         )
         self._controller.start()
+        if state.should_stop is None:
+            self._loop.call_soon_threadsafe(self._on_end)
 
     def _wake(self, session_id: str) -> None:
         self.heard_at = time.monotonic()
@@ -114,6 +139,7 @@ class Consumer:
 
     def _listen(self, question: str | None = None) -> None:
         self.heard_at = time.monotonic()
+        self._own_queue = self._next_own_queue
         wanted = {self._own_queue, *self._wanted.copy()}
         queues, consumer = self._app.amqp.queues, self._controller.consumer
         for name in wanted - self._consumed:

@@ -6,14 +6,19 @@ import os
 import pwd
 import signal
 import socket
+import threading
 from contextlib import suppress
+from functools import partial
 
 import uvloop
 
 from midflight_shared.errors import DatabaseUnavailable, StartupError
 from midflight_shared.logs import configure_logs
 from midflight_shared.node import Node
+from midflight_shared.periodic import every
 from midflight_shared.providers.definition import ProviderDefinition
+from midflight_shared.services.sweep import drop_unowned_queues
+from midflight_shared.services.workers import roster
 from midflight_shared.settings import Settings
 from midflight_shared.tuning import tune_process
 from midflight_workers.consumer import Consumer
@@ -25,6 +30,7 @@ from midflight_workers.runtime import Runtime
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
+_EXIT_SECONDS = 3
 
 
 def run_worker(settings: Settings, name: str | None) -> None:
@@ -35,6 +41,10 @@ def run_worker(settings: Settings, name: str | None) -> None:
     node = Node(settings)
     tune_process()
     uvloop.run(_Worker(node, name).run())
+    # Python waits for its threads as it exits, and one may be stuck in a frozen database.
+    impatient = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    impatient.daemon = True
+    impatient.start()
 
 
 def _problem_with(definition: ProviderDefinition) -> str | None:
@@ -47,6 +57,10 @@ def _problem_with(definition: ProviderDefinition) -> str | None:
     except KeyError:
         return f"There is no user {definition.user!r} on this host."
     return None
+
+
+def _cause_of(error: BaseException) -> BaseException:
+    return _cause_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 class _Worker:
@@ -66,10 +80,23 @@ class _Worker:
                 level = logging.WARNING if name in settings.file.providers else logging.INFO
                 log.log(level, "Provider %s is unavailable: %s", name, problem)
         async with self._node.running():
-            consumer = Consumer(self._node, self._name)
-            while not self._stop.is_set():
+            # Celery ends by itself only when told to, as by Flower's shutdown button.
+            consumer = Consumer(self._node, self._name, on_end=self._stop.set)
+            tidy = partial(drop_unowned_queues, self._node)
+            tidying = asyncio.create_task(every(settings.lease_seconds, tidy))
+            while await self._await_database():
                 await self._incarnate(Runtime(self._node, consumer, self._name), providers)
+            tidying.cancel()
             await consumer.stop()
+
+    async def _await_database(self) -> bool:
+        """False once the worker should stop."""
+        while not self._stop.is_set():
+            with suppress(DatabaseUnavailable):
+                await self._node.read(roster)
+                break
+            await asyncio.sleep(_RETRY_SECONDS)
+        return not self._stop.is_set()
 
     def _on_signal(self, number: int) -> None:
         if number == signal.SIGINT or self._stop.is_set():
@@ -86,8 +113,8 @@ class _Worker:
                 await self._stop.wait()
                 drained = await self._drain(runtime)
                 running.cancel()
-        except* LeaseLost:
-            log.warning("The lease is lost, so every agent here was stopped; taking a new one")
+        except* LeaseLost as lost:
+            log.warning("The lease is lost (%s), so every agent here is stopped", _cause_of(lost))
         except* DatabaseUnavailable:
             await asyncio.sleep(_RETRY_SECONDS)
         finally:

@@ -11,7 +11,7 @@ import threading
 
 from midflight_workers import watchdog_child
 
-_CLOSE_SECONDS = 10
+_CLOSE_SECONDS = 6
 
 
 class Watchdog:
@@ -70,7 +70,8 @@ class Watchdog:
                 process.wait(_CLOSE_SECONDS)
             except subprocess.TimeoutExpired:
                 process.kill()
-                process.wait()
+            if process.wait():  # it was killed, and has left its last duty to us
+                watchdog_child.kill_trees(self._tag, ())
 
     def _tell(self, line: str) -> None:
         with self._lock:

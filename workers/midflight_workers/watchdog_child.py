@@ -11,6 +11,7 @@ import select
 import signal
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from midflight_workers.providers.process.tree import Census, Tree, mark_prefix
@@ -68,11 +69,15 @@ class Watch:
                 print(f"watchdog: killed the worker, silent for {silence}", file=sys.stderr)
 
     def _kill_trees(self) -> None:
-        tree = Tree(mark_prefix(self._tag), self._roots)
-        give_up = time.monotonic() + _PATIENCE_SECONDS
-        while tree.signal(Census(), signal.SIGKILL) and time.monotonic() < give_up:
-            time.sleep(0.01)
+        kill_trees(self._tag, self._roots)
         self._roots.clear()
+
+
+def kill_trees(tag: str, roots: Iterable[int]) -> None:
+    tree = Tree(mark_prefix(tag), roots)
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    while tree.signal(Census(), signal.SIGKILL) and time.monotonic() < give_up:
+        time.sleep(0.01)
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 
 import redis.asyncio
 from redis.asyncio.connection import AbstractConnection
@@ -14,7 +13,7 @@ log = logging.getLogger(__name__)
 Listener = Callable[[bytes | None], None]
 
 _RETRY_SECONDS = 0.5
-_PING_SECONDS = 5.0
+_PING_SECONDS = 3.0
 
 
 class Subscriber:
@@ -25,7 +24,6 @@ class Subscriber:
         self._listeners: dict[str, Listener] = {}
         self._changed = asyncio.Event()
         self._heard = False
-        self.connected = False
 
     def listen(self, channel: str, listener: Listener) -> None:
         self._listeners[channel] = listener
@@ -39,21 +37,22 @@ class Subscriber:
         while True:
             connection = self._pool.make_connection()  # type: ignore[no-untyped-call]
             try:
-                await connection.connect()
+                async with asyncio.timeout(_PING_SECONDS):
+                    await connection.connect()
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._read(connection))
                     tasks.create_task(self._keep_subscribed(connection))
+                    tasks.create_task(self._keep_pinging(connection))
             except* (redis.RedisError, OSError) as errors:
                 log.debug("Pub/sub is down: %s", errors.exceptions[0])
             finally:
-                self.connected = False
                 await connection.disconnect(nowait=True)
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _read(self, connection: AbstractConnection) -> None:
         while True:
             kind, channel, *rest = await connection.read_response()
-            self._heard = self.connected = True
+            self._heard = True
             listener = self._listeners.get(channel.decode())
             if listener and kind in (b"message", b"subscribe"):
                 try:
@@ -63,7 +62,6 @@ class Subscriber:
 
     async def _keep_subscribed(self, connection: AbstractConnection) -> None:
         subscribed: set[str] = set()
-        pinged = False
         while True:
             self._changed.clear()
             wanted = set(self._listeners)
@@ -72,11 +70,12 @@ class Subscriber:
             if removed := subscribed - wanted:
                 await connection.send_command("UNSUBSCRIBE", *removed)
             subscribed = wanted
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_PING_SECONDS):
-                    await self._changed.wait()
-                continue
-            if pinged and not self._heard:
+            await self._changed.wait()
+
+    async def _keep_pinging(self, connection: AbstractConnection) -> None:
+        while True:
+            await asyncio.sleep(_PING_SECONDS)
+            if not self._heard:
                 raise redis.TimeoutError("Redis did not answer a ping")
-            pinged, self._heard = True, False
+            self._heard = False
             await connection.send_command("PING")

@@ -1,13 +1,16 @@
 """Repairs what a failure left undone. Any process may sweep, and several may at once."""
 
+import asyncio
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
+import redis
 from sqlalchemy import delete, select, text, update
 
-from midflight_shared.bus.messages import worker_queue
+from midflight_shared.bus.messages import Outbox, session_queue, worker_queue
 from midflight_shared.node import Node
 from midflight_shared.services.jobs import OPEN_JOBS, finish_job
 from midflight_shared.services.ownership import place, release
@@ -92,6 +95,25 @@ def _place_waiting(tx: Tx, ids: list[str]) -> None:
     for session in tx.lock(ids, skip_locked=True):
         if session.queued_turns and not session.worker_id:
             place(tx, session)
+
+
+async def drop_unowned_queues(node: Node) -> None:
+    """A wake-up that arrives after its session or worker has gone would stay in Redis for ever."""
+
+    def queues() -> set[str]:
+        patterns = (session_queue("*"), worker_queue("*"))
+        keys = (node.sender.redis.scan_iter(pattern, count=1000) for pattern in patterns)
+        return {key.decode() for found in keys for key in found}
+
+    with suppress(redis.RedisError):
+        if found := await asyncio.to_thread(queues):
+            unowned = found - await node.read(_owned_queues)
+            await asyncio.to_thread(node.sender.send, Outbox(dropped_queues=list(unowned)))
+
+
+def _owned_queues(tx: Tx) -> set[str]:
+    owned = tx.connection.scalars(select(SESSIONS.c.id).where(SESSIONS.c.worker_id.is_not(None)))
+    return {*map(session_queue, owned), *(worker_queue(worker.id) for worker in roster(tx).live)}
 
 
 def forget_the_old(tx: Tx) -> None:

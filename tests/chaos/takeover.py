@@ -1,0 +1,41 @@
+"""Measures takeover with the default lease: `python -m tests.chaos.takeover`."""
+
+import random
+import statistics
+import tempfile
+import time
+
+from tests.failure.rig import Rig
+from tests.support.waiting import eventually
+
+_ROUNDS = 5
+
+
+def measure(rig, fault):
+    """Seconds from the fault until the agent is gone, and until the next prompt reaches one."""
+    rig.mend()
+    session = rig.session()
+    session.hold()
+    queued, worker = session.prompt("echo next"), session.owner
+    [process] = session.processes()
+    time.sleep(random.uniform(0, 2))  # out of step with renewals and sweeps
+    began_at = time.time()
+    getattr(worker, fault)()
+    eventually(lambda: process not in session.processes())
+    gone_at = time.time()
+    rig.api.wait_turn(queued, "completed")
+    rig.close_sessions()
+    return gone_at - began_at, session.agent.prompts()[-1]["time"] - began_at
+
+
+def main():
+    with tempfile.TemporaryDirectory() as tmp, Rig(tmp, database="postgres", workers=2) as rig:
+        for fault in ("kill", "freeze"):
+            gone, resumed = zip(*(measure(rig, fault) for _ in range(_ROUNDS)), strict=True)
+            for name, times in (("agent gone", gone), ("next turn", resumed)):
+                spread = f"{min(times):.1f} to {max(times):.1f}"
+                print(f"{fault}, {name}: median {statistics.median(times):.1f} s, {spread}")
+
+
+if __name__ == "__main__":
+    main()
