@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import orjson
-from midflight_shared.services.retention import apply_retention
 from sqlalchemy import bindparam, select
 
 from midflight_shared.bus.messages import RECONCILE_CHANNEL, WAKE, Outbox, Task, worker_queue
@@ -20,6 +19,7 @@ from midflight_shared.periodic import every
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.verdicts import Verdict
 from midflight_shared.services.jobs import OPEN_JOBS, finish_job, task_name
+from midflight_shared.services.retention import apply_retention
 from midflight_shared.services.sweep import forget_the_old, sweep
 from midflight_shared.services.workers import roster
 from midflight_shared.store.tables import SESSIONS, JobRow

@@ -9,9 +9,7 @@ from midflight_api.context import Anyone, ClientId, Paged, v1_router
 from midflight_api.streams import EventStream, Transcript
 from midflight_shared.errors import Refusal
 from midflight_shared.services import approvals, turns
-from midflight_shared.services.access import find_session, require_open
-from midflight_shared.services.clients import admit
-from midflight_shared.store.unit import Tx
+from midflight_shared.services.access import find_session
 
 router = v1_router("turns")
 
@@ -63,13 +61,9 @@ async def cancel_turn(
 @router.post("/sessions/{session_id}/interrupt", status_code=202)
 async def interrupt(session_id: str, context: Anyone, client_id: ClientId = None) -> Interrupted:
     """Stop the current turn, also one whose process is still starting. Later turns still run."""
-
-    def stop(tx: Tx) -> Interrupted:
-        session = admit(tx, context.caller, session_id, client_id)
-        require_open(session)
-        return turns.interrupt(tx, session)
-
-    return await context.node.write(stop)
+    return await context.node.write(
+        lambda tx: turns.interrupt_session(tx, context.caller, session_id, client_id)
+    )
 
 
 @router.get("/sessions/{session_id}/events", response_class=EventStream)

@@ -118,6 +118,8 @@ def check_patch(raw: Mapping[str, Any], traits: Traits) -> Patch:
             unsupported[key] = why
         elif key == "permission_mode" and parsed and parsed not in traits.modes:
             invalid[key] = f"this provider offers {', '.join(traits.modes)}, and not {parsed}"
+        elif key == "disabled_tools" and (why := traits.why_undeniable(parsed or ())):
+            invalid[key] = why
         else:
             accepted[key] = parsed
     if invalid:

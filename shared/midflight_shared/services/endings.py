@@ -61,19 +61,23 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
         withdraw_approvals(tx, session, turn.id)
         session.running_turn = None
         session.interrupt_requested = False
-        session.usage = add_usage(Usage(**session.usage), ending.usage).model_dump()
+        charge(tx, session, ending.usage)
     tx.emit(session, "turn.ended", {"status": ending.status, **outcome, "usage": usage}, turn.id)
     provider = session.provider
     tx.outbox.measure("turns", provider=provider, status=ending.status)
     if turn.started_at:
         tx.outbox.measure("turn_seconds", now - turn.started_at, provider=provider)
-    for kind, amount in usage.items():
-        if amount:
-            tx.outbox.measure("usage", amount, provider=provider, kind=kind)
     state = _JOB_STATES.get(ending.status, "failed")
     said = {"exception" if state == "failed" else "result": ending.reason or ending.status}
     runtime = now - (turn.started_at or now)
     tx.outbox.report(state, turn.id, session.worker_name, runtime=runtime, **said)
+
+
+def charge(tx: Tx, session: SessionRow, usage: Usage) -> None:
+    session.usage = add_usage(Usage(**session.usage), usage).model_dump()
+    for kind, amount in usage:
+        if amount:
+            tx.outbox.measure("usage", amount, provider=session.provider, kind=kind)
 
 
 def cancel_queued(tx: Tx, session: SessionRow, reason: str, detail: str | None = None) -> int:

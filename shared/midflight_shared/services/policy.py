@@ -71,6 +71,8 @@ def _checked(settings: Settings, request: PolicyRequest) -> dict[str, Any]:
             invalid[where] = f"not a provider; the providers are {', '.join(settings.providers)}"
         elif names:
             tools[provider] = parse(where, "disabled_tools", names)
+            if why := settings.traits[provider].why_undeniable(tools[provider] or ()):
+                invalid[where] = why
     if invalid:
         raise InvalidConfig(invalid)
     return {MODE_LIMIT: mode, "disabled_tools": tools}

@@ -88,7 +88,7 @@ async def settle_edit(node: Node, edit: Edit) -> tuple[Buckets, SessionRow]:
     overruled = {
         key: why
         for key, value in edit.patch.accepted.items()
-        if (why := _why_overruled(key, value, edited.config, latest.config))
+        if (why := why_overruled(key, value, edited.config, latest.config))
     }
     support = node.settings.traits[edited.provider].keys
     return sort_into_buckets(edit.patch, outcome, support, overruled), latest
@@ -101,7 +101,7 @@ def _unanswered(session: SessionRow) -> Outcome:
     return Outcome(failed=loose, reasons=dict.fromkeys(loose, _UNANSWERED))
 
 
-def _why_overruled(key: str, value: Any, committed: Config, latest: Config) -> str | None:
+def why_overruled(key: str, value: Any, committed: Config, latest: Config) -> str | None:
     if committed.get(key) != latest.get(key):
         return "A later edit has replaced it."
     if key == "permission_mode" and value not in (None, committed.get(key)):

@@ -12,6 +12,7 @@ from midflight_shared.ids import new_id
 from midflight_shared.rules.prompts import Prompt, check_prompt
 from midflight_shared.rules.states import TurnStatus
 from midflight_shared.services.access import Caller, find_session, require_open
+from midflight_shared.services.audit import audit
 from midflight_shared.services.clients import admit
 from midflight_shared.services.derivation import refresh
 from midflight_shared.services.endings import TURN, Ending, end_turn, next_turn, text_so_far
@@ -122,10 +123,21 @@ def cancel_turn(
     turn = _find_turn(tx, session, turn_id)
     if turn.status == TurnStatus.QUEUED:
         end_turn(tx, session, turn, Ending(TurnStatus.CANCELLED, "cancelled"))
+        audit(tx, caller.name, "turn.cancel", session_id, after={"turn_id": turn_id})
         tx.wake(session)
     elif turn.status != TurnStatus.CANCELLED:
         detail = f"The turn is {turn.status}; only a queued one can be cancelled."
         raise Refusal(409, "turn_not_queued", detail)
+
+
+def interrupt_session(
+    tx: Tx, caller: Caller, session_id: str, client_id: str | None
+) -> Interrupted:
+    session = admit(tx, caller, session_id, client_id)
+    require_open(session)
+    stopped = interrupt(tx, session)
+    audit(tx, caller.name, "session.interrupt", session_id, after=stopped.model_dump())
+    return stopped
 
 
 def interrupt(tx: Tx, session: SessionRow) -> Interrupted:

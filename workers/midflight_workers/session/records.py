@@ -10,11 +10,11 @@ from midflight.types import Config, Usage
 from midflight_shared.bus import messages
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.states import TurnStatus
-from midflight_shared.rules.usage import add_usage
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.services.derivation import refresh
 from midflight_shared.services.endings import (
     Ending,
+    charge,
     end_turn,
     move_turn,
     next_turn,
@@ -139,8 +139,7 @@ def process_gone(tx: Tx, session: SessionRow, usage: Usage) -> None:
     """`usage` is what the process spent after its last turn."""
     withdraw_approvals(tx, session)
     session.observed, session.held_secrets = None, {}
-    if usage != Usage():
-        session.usage = add_usage(Usage(**session.usage), usage).model_dump()
+    charge(tx, session, usage)
 
 
 def fail_next_turn(tx: Tx, session: SessionRow, generation: int, ending: Ending) -> None:

@@ -1,0 +1,45 @@
+from midflight_shared.rules.keys import KEYS
+from tests.support.scripted_agent import ScriptedAgent
+from tests.support.sessions import is_alive, patch, problem
+
+
+def test_providers_say_how_each_key_is_applied(api):
+    providers = {provider["name"]: provider for provider in api.items("/v1/providers")}
+    assert {"claude", "codex", "demo", "scripted"} <= providers.keys()
+    assert all(list(provider["keys"]) == list(KEYS) for provider in providers.values())
+    assert providers["scripted"]["keys"]["model"]["applied"] == "hot"
+    assert providers["codex"]["keys"]["model"]["applied"] == "turn"
+    assert not providers["modeless"]["keys"]["permission_mode"]["supported"]
+    assert not providers["absent"]["available"]
+    assert [name for name, provider in providers.items() if provider["demo"]] == ["demo"]
+
+
+def test_models_are_listed_with_their_efforts(api):
+    efforts = {
+        model["id"]: model["efforts"] for model in api.items("/v1/providers/scripted/models")
+    }
+    assert efforts == {"small": ["low", "medium"], "large": ["low", "medium", "high"], "plain": []}
+    problem(api.get("/v1/providers/nobody/models"), 404, "provider_not_found")
+    problem(api.post("/v1/sessions", json={"provider": "nobody"}), 400, "unknown_provider")
+
+
+def test_the_catalog_is_cached_and_probed_again_before_a_refusal(make_cluster, tmp_path):
+    agent = ScriptedAgent(tmp_path / "agent", models={"old": []})
+    api = make_cluster(providers={"changing": agent.definition()}).api
+    session = api.create_session("changing", model="old")
+    api.configure(session, model="old")
+    assert len(agent.starts()) == 1
+    agent.behave(models={"old": [], "new": []})
+    assert api.configure(session, model="new")["deferred"] == ["model"]
+    assert api.configure(session, model="old", effort="low")["unsupported"] == ["effort"]
+
+
+def test_a_probe_that_hangs_ends_with_its_process_and_stores_nothing(make_cluster, tmp_path):
+    agent = ScriptedAgent(tmp_path / "agent", hang=["initialize"], stubborn=True)
+    settings = {"PROBE_TIMEOUT_SECONDS": 2}
+    api = make_cluster(providers={"mute": agent.definition()}, settings=settings).api
+    session = api.create_session("mute")
+    refusal = problem(patch(api, session, {"model": "large"}), 503, "provider_unavailable")
+    assert "MIDFLIGHT_PROBE_TIMEOUT_SECONDS" in refusal["detail"]
+    assert [is_alive(pid) for pid in agent.pids()] == [False]
+    assert api.session(session)["overrides"] == {}
