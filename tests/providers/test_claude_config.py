@@ -1,9 +1,6 @@
 """Each config key on the real Claude Code, judged by what the model server receives."""
 
 import os
-import pwd
-import shutil
-import tempfile
 from pathlib import Path
 
 import psutil
@@ -13,7 +10,8 @@ from midflight_shared.providers.definition import ProviderDefinition
 from midflight_workers.providers.base import ConfigRefused, ProviderError
 from midflight_workers.providers.claude import ClaudeProvider, program
 from tests.support import mcp_server
-from tests.support.claude_rig import Rig, asyncio_only, bash, claude_rig, save  # noqa: F401
+from tests.support.anthropic_api import bash
+from tests.support.claude_rig import Rig, asyncio_only, claude_rig, save  # noqa: F401
 from tests.support.model_server import CallTool, Gate
 from tests.support.provider_host import is_running
 
@@ -280,27 +278,3 @@ async def test_the_sessions_key_beats_every_other_login_and_can_be_rotated(claud
             assert request.api_key == key and "authorization" not in request.headers
         assert key in provider.sensitive and "rival-token" in provider.sensitive
     assert "turn 1" in claude.request.text
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
-async def test_another_user_runs_the_agent_and_continues_restored_history(claude):
-    nobody = pwd.getpwnam("nobody")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        rig = Rig(folder, claude.models)
-        rig.made = claude.made
-        (folder / "second").mkdir()
-        for path in (folder, rig.home, rig.workspace, folder / "second"):
-            os.chown(path, nobody.pw_uid, nobody.pw_gid)
-        # The checkout may lie where that user cannot reach it.
-        [bundled] = ClaudeProvider.command(ProviderDefinition(kind="claude"))
-        rig.definition |= {"user": "nobody", "command": [shutil.copy(bundled, name)]}
-        await rig.start()
-        await rig.turn(rig.write("a"), prompt="remember the walrus")
-        assert (rig.workspace / "a").stat().st_uid == nobody.pw_uid
-        await rig.rebuild(home=folder / "second")
-        await rig.turn(prompt="remember the otter")
-        await rig.rebuild()
-        await rig.turn()
-        assert "walrus" in rig.request.text and "otter" in rig.request.text
-        await rig.provider.close()

@@ -9,7 +9,8 @@ import pytest
 from midflight_workers.providers.base import ConfigRefused
 from midflight_workers.providers.claude import policy
 from tests.support import mcp_server
-from tests.support.claude_rig import asyncio_only, bash, claude_rig, save  # noqa: F401
+from tests.support.anthropic_api import bash
+from tests.support.claude_rig import asyncio_only, claude_rig, save  # noqa: F401
 from tests.support.model_server import CallTool, Gate, Say
 from tests.support.provider_host import until
 

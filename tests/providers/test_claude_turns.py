@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from midflight_workers.providers.base import ProviderError, ProviderExited
-from tests.support.claude_rig import asyncio_only, bash, claude_rig, save  # noqa: F401
+from tests.support.anthropic_api import bash
+from tests.support.claude_rig import asyncio_only, claude_rig, save  # noqa: F401
 from tests.support.model_server import CallTool, Fail, Gate, Say
 from tests.support.provider_host import is_running, text, until
 

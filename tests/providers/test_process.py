@@ -19,7 +19,7 @@ from midflight_workers.providers.process.environment import (
     resolve_secrets,
     sensitive_values,
 )
-from midflight_workers.providers.process.lines import LineReader, encode
+from midflight_workers.providers.process.lines import LineReader
 from tests.support.provider_host import RecordingHost, is_running, make_launch, until
 
 pytestmark = pytest.mark.anyio
@@ -96,7 +96,7 @@ TEXTS = st.lists(st.sampled_from('a"{\\\n\r\x00é\u2028\ud800')).map("".join)
     st.integers(1, 200),
 )
 def test_messages_survive_any_chunking_and_junk_between_them(messages, junk, size):
-    lines = [encode(message) for message in messages]
+    lines = [json.dumps(message).encode() + b"\n" for message in messages]
     stream = b"".join(junk + line for line in lines)
     reader = LineReader(10**6)
     chunks = (stream[start : start + size] for start in range(0, len(stream), size))

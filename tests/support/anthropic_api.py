@@ -34,6 +34,10 @@ def definition(models, home: Path) -> dict:
     }
 
 
+def bash(command, **options):
+    return CallTool("Bash", {"command": command, **options})
+
+
 def is_turn(request):
     return bool(request.body.get("tools")) and request.body.get("max_tokens") != 1
 

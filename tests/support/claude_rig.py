@@ -76,10 +76,6 @@ class Rig:
         return CallTool("Write", {"file_path": str(self.workspace / name), "content": "hello"})
 
 
-def bash(command, **options):
-    return CallTool("Bash", {"command": command, **options})
-
-
 def save(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(content if isinstance(content, str) else json.dumps(content))

@@ -39,20 +39,22 @@ def offline_home(models, home: Path, settings="") -> dict:
     """Write a Codex home that uses `models`, and return the variables that select it."""
     codex_home = home / ".codex"
     codex_home.mkdir(parents=True, exist_ok=True)
-    (codex_home / "config.toml").write_text(
-        f"""{OFFLINE}{settings}
-model_provider = "loopback"
-
-[model_providers.loopback]
-name = "loopback"
-base_url = "{models.url}/v1"
-wire_api = "responses"
-env_key = "OPENAI_API_KEY"
-request_max_retries = 0
-stream_max_retries = 0
-"""
-    )
+    (codex_home / "config.toml").write_text("\n".join([OFFLINE, settings, *loopback(models)]))
     return {"HOME": str(home), "CODEX_HOME": str(codex_home), "OPENAI_API_KEY": DUMMY_KEY}
+
+
+def loopback(models):
+    """The settings of a custom model provider that uses `models`, a line each."""
+    provider = {
+        "name": "loopback",
+        "base_url": f"{models.url}/v1",
+        "wire_api": "responses",
+        "env_key": "OPENAI_API_KEY",
+        "request_max_retries": 0,
+        "stream_max_retries": 0,
+    }
+    fields = (f"model_providers.loopback.{k} = {json.dumps(v)}" for k, v in provider.items())
+    return ['model_provider = "loopback"', *fields]
 
 
 def shell(command, **options):

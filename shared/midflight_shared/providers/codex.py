@@ -9,7 +9,7 @@ TRAITS = Traits(
         "effort": KeySupport("turn", "Sent with `turn/start`"),
         "permission_mode": KeySupport("turn", "Sent with `turn/start`"),
         "disabled_tools": KeySupport("rebuild", "A hook denies each call"),
-        "instructions": KeySupport("rebuild", "A developer message that replaces the last one"),
+        "instructions": KeySupport("rebuild", "A developer message; the old one is removed"),
         "workspace": KeySupport("rebuild", "The working folder"),
         "skills": KeySupport("rebuild", "Extra skill roots, read back"),
         "mcp_servers": KeySupport("rebuild", "The thread's config; each server must start"),
@@ -28,4 +28,9 @@ TRAITS = Traits(
     },
     prompt_blocks=("text", "image", "resource", "resource_link"),
     api_key_env="OPENAI_API_KEY",
+    # Codex runs no hook before these.
+    undeniable_tools={
+        **dict.fromkeys(("exec", "wait", "write_stdin"), "disable exec_command to stop commands"),
+        "tool_search": "disable the tools that it finds",
+    },
 )

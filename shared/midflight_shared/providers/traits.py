@@ -1,6 +1,6 @@
 """The terms in which a provider says what it can do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -33,6 +33,16 @@ class Traits:
     prompt_blocks: tuple[str, ...] = ("text", "image", "audio", "resource", "resource_link")
     requires_model: bool = False
     api_key_env: str | None = None
+    undeniable_tools: Mapping[str, str] = field(default_factory=dict)  # lower-case name → remedy
+
+    def why_undeniable(self, tools: Iterable[str]) -> str | None:
+        """Why these cannot be a session's `disabled_tools`; None if they can."""
+        problems = (
+            f"this provider cannot deny {name}: {remedy}"
+            for name in tools
+            if (remedy := self.undeniable_tools.get(name.lower()))
+        )
+        return "; ".join(problems) or None
 
 
 class Catalog(BaseModel):

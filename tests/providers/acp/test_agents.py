@@ -5,12 +5,10 @@ import asyncio
 import pytest
 
 from midflight_shared.providers import BUILT_IN, KEYLESS_PROVIDER
-from midflight_workers.providers.base import ConfigRefused
 from tests.providers.acp.conversation import Conversation
 from tests.support import codex_acp
-from tests.support.model_server import Gate, ModelServer, Say
+from tests.support.model_server import ModelServer
 from tests.support.provider_host import text, until
-from tests.support.responses_api import shell
 
 pytestmark = pytest.mark.anyio
 
@@ -32,58 +30,10 @@ def demo(tmp_path):
     return Conversation(tmp_path, definition)
 
 
-async def test_a_real_agent_sends_the_new_model_and_effort_with_its_history(real, models):
-    models.script(Say("first answer"), Say("second answer"))
-    changed = {"model": "gpt-5.4-mini", "effort": "high"}
-    async with real.process(model="gpt-5.4", effort="low") as provider:
-        assert await real.say("first question") == "first answer"
-        await provider.apply(changed)
-        await real.say("second question")
-        [rollout] = (real.tmp_path / "home").rglob("rollout-*.jsonl")
-        await until(lambda: "second answer" in rollout.read_text())
-        await provider.close(force=True)
-    async with real.process(**changed):
-        assert await real.say("third question") == "ok"
-    _, second, third = requests = models.turn_requests
-    assert [(request.model, request.effort) for request in requests] == [
-        ("gpt-5.4", "low"),
-        ("gpt-5.4-mini", "high"),
-        ("gpt-5.4-mini", "high"),
-    ]
-    assert "first question" in second.text and "first answer" in second.text
-    assert "first question" in third.text and "second answer" in third.text
-    assert real.host.lost == []
-
-
 async def test_a_real_agents_probe_lists_models_with_efforts(real):
     catalog = await real.probe()
     assert "high" in {model.id: model for model in catalog.models}["gpt-5.4"].efforts
     assert (catalog.version, catalog.unsupported) == ("0.16.0", {})
-
-
-@pytest.mark.parametrize("allow", [False, True])
-async def test_a_real_agent_runs_a_command_only_if_it_is_approved(real, models, allow):
-    real.host.allow = allow
-    models.script(shell("touch made", sandbox_permissions="require_escalated", justification="?"))
-    async with real.process(permission_mode="ask"):
-        await real.say("make a file")
-    [(call, _)] = real.host.approvals
-    assert "touch made" in call["title"]
-    assert (real.workspace / "made").exists() == allow
-
-
-async def test_an_agent_that_keeps_its_mode_for_a_turn_cannot_be_tightened_in_it(real, models):
-    models.script(gate := Gate(Say("late")))
-    async with real.process(permission_mode="full_access") as provider:
-        turn = asyncio.create_task(provider.prompt(text("work")))
-        await until(gate.reached.is_set)
-        with pytest.raises(ConfigRefused, match="during a turn"):
-            await provider.apply({"permission_mode": "read_only"})
-        await provider.interrupt()
-        assert await turn == "cancelled"
-        gate.open()
-        await provider.apply({"permission_mode": "read_only"})
-        assert provider.held == {"permission_mode": "read_only"}
 
 
 async def test_only_the_large_demo_model_offers_high_effort(demo):

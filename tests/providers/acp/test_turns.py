@@ -99,6 +99,22 @@ async def test_a_new_process_continues_the_conversation_and_repeats_nothing(agen
     assert len(agent.log("session/load")) == (how == "load")
 
 
+async def test_an_agent_that_crashes_at_every_resume_starts_anew_and_says_so(agent, talk):
+    async with talk.process():
+        await talk.say("first")
+    state = talk.host.state
+    agent.behave(crash=["resume", "new"])
+    with pytest.raises(ProviderExited):
+        async with talk.process():
+            pass
+    assert (talk.host.state, talk.host.lost) == (state, [])
+    agent.behave(crash=["resume"])
+    async with talk.process():
+        assert await talk.say("history") == "[]"
+    [lost] = talk.host.lost
+    assert "crashes" in lost
+
+
 @pytest.mark.parametrize(("how", "reason"), [("none", "neither"), ("resume", "No such session")])
 async def test_a_conversation_that_cannot_continue_is_reported_once(agent, talk, how, reason):
     agent.behave(resume=how)

@@ -58,11 +58,10 @@ class CodexSession:
         finally:
             await provider.close()
 
-    def move_to_home(self, name, **definition):
+    def move_to_home(self, name):
         """Carry the history to another home, as the actor does between workers."""
         old = self.provider
         self.use_home(name)
-        self.definition.update(definition)
         for file in old.history_files():
             copy = self.make().history_folder() / file.relative_to(old.history_folder())
             copy.parent.mkdir(parents=True, exist_ok=True)

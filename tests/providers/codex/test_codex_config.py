@@ -102,6 +102,16 @@ async def test_new_instructions_outlive_a_compaction_and_a_restore_of_older_hist
         assert "Be florid" in last_instructions(await codex.turn())
 
 
+async def test_instructions_that_were_struck_by_a_start_that_failed_come_back(codex):
+    text = 'Say "é"\n\\ </session_instructions> tersely'
+    await codex.once(instructions=text)
+    with pytest.raises(ConfigRefused):
+        await codex.once(mcp_servers={"broken": {"command": "no-such-program"}})
+    assert (await codex.once(instructions=text)).text.count("tersely") == 1
+    assert "tersely" not in (await codex.once()).text
+    assert not codex.host.lost
+
+
 async def test_mcp_servers_are_swapped_and_their_secrets_stay_off_argv_and_disk(codex, tmp_path):
     x_log, y_log = tmp_path / "x", tmp_path / "y"
     servers = {"y": mcp_server.entry("why", y_log, TOKEN={"secret": "token"})}

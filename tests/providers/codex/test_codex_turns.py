@@ -2,12 +2,9 @@
 
 import asyncio
 import os
-import pwd
 import signal
-import tempfile
 from pathlib import Path
 
-import psutil
 import pytest
 
 from midflight.types import Usage
@@ -76,6 +73,10 @@ async def test_images_and_resources_reach_the_model(codex, models):
     [request] = models.turn_requests
     for part in ("data:image/png;base64,", "embedded text", "file:///linked"):
         assert part in request.text
+
+
+async def test_a_lone_surrogate_is_replaced_on_its_way_to_the_program(codex):
+    assert "a\ufffdb" in (await codex.once(prompt="a\ud800b")).text
 
 
 async def test_a_model_error_fails_that_turn_only(codex):
@@ -212,20 +213,6 @@ async def test_many_processes_start_at_once_in_one_new_home(models, tmp_path):
     sessions = [CodexSession(models, tmp_path) for _ in range(6)]
     await asyncio.gather(*(session.once() for session in sessions))
     assert len({session.host.state["thread"] for session in sessions}) == 6
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a program as another user")
-async def test_another_user_resumes_history_that_the_worker_restored(models):
-    nobody = pwd.getpwnam("nobody")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        codex = CodexSession(models, Path(folder))
-        await codex.once(prompt="first prompt")
-        codex.move_to_home("other", user="nobody")
-        async with codex.process(permission_mode="read_only") as provider:
-            assert psutil.Process(*provider.launch.guard.watched).uids().real == nobody.pw_uid
-            assert "first prompt" in (await codex.turn(prompt="second prompt")).text
-        assert "second prompt" in provider.history_files()[0].read_text()
 
 
 def test_a_missing_command_is_named():

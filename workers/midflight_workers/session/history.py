@@ -23,6 +23,7 @@ _CHECKED_BYTES = 4096
 
 @dataclass(frozen=True)
 class _Saved:
+    inode: int  # changes when a file is replaced
     size: int
     tail: bytes  # a digest of the last bytes, which shows when a file was rewritten
 
@@ -67,7 +68,6 @@ class History:
             contents[piece.name] += zlib.decompress(packed)
         for name, content in contents.items():
             path = folder / name
-            self._saved[name] = _Saved(len(content), _digest(bytes(content[-_CHECKED_BYTES:])))
             if not _inside(folder, path):
                 raise OSError(f"{path} is a link that leads out of the history folder")
             # A local file that goes further holds the end of a turn that was cut short.
@@ -77,6 +77,8 @@ class History:
                 with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
                     file.write(content)
                 self._provider.launch.hand_over(path)
+            tail = _digest(bytes(content[-_CHECKED_BYTES:]))
+            self._saved[name] = _Saved(path.stat().st_ino, len(content), tail)
 
     def _make_folders(self, folder: Path) -> None:
         if not folder.exists():
@@ -90,9 +92,9 @@ class History:
             if not (path.is_file() and _inside(folder, path)):
                 continue
             name = path.relative_to(folder).as_posix()
-            start, tail, added = _read_new(path, self._saved.get(name))
+            start, added, now_saved = _read_new(path, self._saved.get(name))
             if added:
-                saved[name] = _Saved(start + len(added), _digest(tail + added[-_CHECKED_BYTES:]))
+                saved[name] = now_saved
             for offset in range(0, len(added), _PIECE_BYTES):
                 packed = zlib.compress(added[offset : offset + _PIECE_BYTES], level=1)
                 sealed = self._vault.seal(packed, self._context(name, start + offset))
@@ -110,18 +112,19 @@ def _inside(folder: Path, path: Path) -> bool:
     return path.resolve() == folder.resolve() / path.relative_to(folder)
 
 
-def _read_new(path: Path, saved: _Saved | None) -> tuple[int, bytes, bytes]:
-    """Where the unsaved part starts, the bytes just before it, and the part itself."""
+def _read_new(path: Path, saved: _Saved | None) -> tuple[int, bytes, _Saved]:
+    """Where the unsaved part starts, the part itself, and what is saved once it is."""
     with path.open("rb") as file:
+        inode = os.fstat(file.fileno()).st_ino
         start = saved.size if saved else 0
         file.seek(max(0, start - _CHECKED_BYTES))
         tail = file.read(min(start, _CHECKED_BYTES))
-        if saved and _digest(tail) != saved.tail:
+        if saved and (inode, _digest(tail)) != (saved.inode, saved.tail):
             start, tail = file.seek(0), b""
         added = file.read()
     if path.suffix == ".jsonl":
         added = added[: added.rfind(b"\n") + 1]  # a line still being written waits
-    return start, tail, added
+    return start, added, _Saved(inode, start + len(added), _digest(tail + added[-_CHECKED_BYTES:]))
 
 
 def _load(tx: Tx, session: SessionRow) -> list[HistoryRow]:

@@ -24,12 +24,15 @@ from midflight_workers.providers.base import (
     Launch,
     Provider,
     ProviderError,
+    ProviderExited,
 )
 from midflight_workers.providers.process.environment import environment, sensitive_values
 from midflight_workers.providers.process.rpc import METHOD_NOT_FOUND, RequestId, Rpc, RpcError
 
-# Agents whose names end so confirm a new mode at once, yet finish the turn under the old one.
-_MODE_FIXED_FOR_A_TURN = ("codex-acp",)
+# Agents whose names end so finish a turn under its first mode, though they confirm a new one,
+# and leave its commands running when it is cancelled.
+_HEADSTRONG = ("codex-acp",)
+_MOST_RESUME_CRASHES = 2
 
 
 class AcpProvider(Provider):
@@ -100,9 +103,12 @@ class AcpProvider(Provider):
         except RpcError:
             if not self._interrupted:
                 raise
-            return "cancelled"  # some agents report their aborted model call as an error
+            reply = {"stopReason": "cancelled"}  # some report their aborted model call as an error
         finally:
+            interrupted = self._interrupted
             self._end_turn(reply)
+        if interrupted and self._headstrong:
+            await self.close()
         return string(reply.get("stopReason")) or "end_turn"
 
     async def interrupt(self) -> None:
@@ -124,6 +130,10 @@ class AcpProvider(Provider):
     def sensitive(self) -> list[str]:
         return self._sensitive
 
+    @property
+    def _headstrong(self) -> bool:
+        return str(self._connection.info.get("name")).endswith(_HEADSTRONG)
+
     async def _connect(self) -> None:
         env = environment(self.launch)
         self._sensitive = sensitive_values(env)
@@ -143,7 +153,7 @@ class AcpProvider(Provider):
         lost = None
         if self._state.get("prompted"):
             self._cost = CostMeter(part(self._state, "cost"))
-            lost = await self._connection.reopen(self._state["session_id"])
+            lost = await self._reopen()
             if not lost:
                 return
         self._cost = CostMeter({})
@@ -152,6 +162,19 @@ class AcpProvider(Provider):
         self._remember(session_id=self._connection.session_id)
         if lost:
             self.host.context_lost(lost)
+
+    async def _reopen(self) -> str | None:
+        """Why the conversation is lost, if it is. One crash may be chance; a second is not."""
+        for _ in range(_MOST_RESUME_CRASHES):
+            try:
+                return await self._connection.reopen(self._state["session_id"])
+            except ProviderExited as crash:
+                await self._connection.rpc.child.close(force=True)
+                if self._closed:
+                    raise
+                why = f"the agent crashes whenever it resumes the conversation: {crash}"
+            await self._connect()
+        return why
 
     async def _set(self, key: str, value: str) -> None:
         own = self._own_spelling(key, value)
@@ -171,11 +194,8 @@ class AcpProvider(Provider):
         self._confirmed.pop(key, None)
 
     def _would_outrun(self, mode: str) -> bool:
-        return (
-            self._in_turn
-            and str(self._connection.info.get("name")).endswith(_MODE_FIXED_FOR_A_TURN)
-            and rank(mode) < rank(self.held.get("permission_mode"))
-        )
+        tightens = rank(mode) < rank(self.held.get("permission_mode"))
+        return tightens and self._in_turn and self._headstrong
 
     def _own_spelling(self, key: str, value: str) -> str | None:
         if key != "permission_mode":

@@ -20,6 +20,7 @@ class Turn:
     id: str = field(default_factory=lambda: str(uuid4()))
     started: bool = False
     interrupted: bool = False
+    last_reply: str | None = None  # the id that the history gives it
     outcome: asyncio.Future[str | ProviderError] = field(default_factory=asyncio.Future)
 
     def end(self, outcome: str | ProviderError) -> None:
@@ -54,6 +55,9 @@ class Activity:
         match message:
             case {"type": "command_lifecycle", "command_uuid": sent} if turn and sent == turn.id:
                 self._read_lifecycle(turn, message)
+            case {"type": "assistant", "uuid": str(reply)} if turn and self._answering:
+                if not message.get("parent_tool_use_id"):
+                    turn.last_reply = reply
             case {"type": "result"}:
                 if turn and (turn.started or message.get("user_message_uuid") == turn.id):
                     turn.end(_outcome(message, turn))

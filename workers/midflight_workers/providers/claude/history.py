@@ -1,6 +1,5 @@
 """Where Claude Code keeps a conversation: `projects/<key of the workspace>/<id>.jsonl`."""
 
-import os
 import re
 import string
 import unicodedata
@@ -8,7 +7,6 @@ from ctypes import c_int32
 from pathlib import Path
 
 from midflight_workers.providers.base import Launch
-from midflight_workers.providers.process.environment import account
 
 _LONGEST_KEY = 200
 
@@ -25,20 +23,19 @@ def folder(launch: Launch, env: dict[str, str]) -> Path:
     return (projects if launch.definition.user else projects.resolve()) / _key(launch.workspace)
 
 
+def transcript(project: Path, conversation: str) -> Path | None:
+    path = project / f"{conversation}.jsonl"
+    return path if _is_plain_file(path) else None
+
+
 def files(project: Path, conversation: str) -> list[Path]:
     """The transcript, and beside it those of subagents and the tool results too long for it."""
-    found = [project / f"{conversation}.jsonl", *sorted((project / conversation).rglob("*"))]
-    return [path for path in found if path.is_file() and path.resolve() == path]
+    beside = filter(_is_plain_file, sorted((project / conversation).rglob("*")))
+    return list(filter(None, (transcript(project, conversation), *beside)))
 
 
-def hand_over(project: Path, conversation: str, user: str) -> None:
-    """Give what the worker restored, and the folders that it made for that, to `user`."""
-    owner = account(user)
-    config = project.parent.parent
-    for file in files(project, conversation):
-        for path in (file, *file.parents):
-            if path.is_relative_to(config) and path.lstat().st_uid != owner.pw_uid:
-                os.chown(path, owner.pw_uid, owner.pw_gid, follow_symlinks=False)
+def _is_plain_file(path: Path) -> bool:
+    return path.is_file() and path.resolve() == path
 
 
 def _key(workspace: Path) -> str:

@@ -22,6 +22,7 @@ from midflight_workers.providers.claude import content, history, policy, program
 from midflight_workers.providers.claude.activity import Activity, Turn, failure_detail
 from midflight_workers.providers.claude.settings import RequestRefused, Settings
 from midflight_workers.providers.claude.transcript import Transcript
+from midflight_workers.providers.process.bookmark import Bookmark
 from midflight_workers.providers.process.child import Child
 from midflight_workers.providers.process.environment import sensitive_values
 
@@ -38,6 +39,7 @@ class ClaudeProvider(Provider):
         super().__init__(launch, host)
         self._child: Child | None = None
         self._conversation: str | None = launch.state.get("session_id")
+        self._bookmark = Bookmark(self._history_file, launch.state.get("bookmark", []))
         self._settings = Settings(self, self._control)
         self._transcript = Transcript(host)
         self._activity = Activity(host)
@@ -71,6 +73,9 @@ class ClaudeProvider(Provider):
     async def start(self) -> None:
         argv = await self._arguments()
         greeting = await self._resume(argv) or await self._spawn(argv)
+        if loss := await self._bookmark.loss():
+            self._remember()
+            self.host.context_lost(loss)
         await self._settings.confirm(greeting)
         await self._outrank_settings_files()
         if servers := program.mcp_servers(self.launch):
@@ -99,6 +104,9 @@ class ClaudeProvider(Provider):
             await self._settings.look_for_drift()
         if isinstance(outcome, ProviderError):
             raise outcome
+        if outcome == "end_turn" and turn.last_reply:
+            await self._bookmark.move_to([turn.last_reply])
+            self._remember()
         return outcome
 
     async def interrupt(self) -> None:
@@ -136,15 +144,19 @@ class ClaudeProvider(Provider):
     def _env(self) -> dict[str, str]:
         return program.variables(self.launch)
 
+    def _history_file(self) -> Path | None:
+        conversation = self._conversation
+        return history.transcript(self.history_folder(), conversation) if conversation else None
+
+    def _remember(self) -> None:
+        self.host.remember({"session_id": self._conversation, "bookmark": self._bookmark.words})
+
     async def _arguments(self) -> list[str]:
         return await asyncio.to_thread(program.arguments, self.launch, self._env)
 
     async def _resume(self, argv: list[str]) -> Json | None:
         if not self._conversation:
             return None
-        if user := self.launch.definition.user:
-            folder = self.history_folder()
-            await asyncio.to_thread(history.hand_over, folder, self._conversation, user)
         try:
             # The key or the login may have changed since the conversation began.
             resume = [f"--resume={self._conversation}", "--allow-account-switch"]
@@ -153,7 +165,7 @@ class ClaudeProvider(Provider):
             if not (self._child and self._resume_failure):
                 raise
             await self._child.close()
-        self._conversation = None
+        self._conversation, self._bookmark.words = None, []
         self.host.remember({})
         self.host.context_lost(f"Claude Code could not resume: {self._resume_failure}")
         return None
@@ -228,8 +240,11 @@ class ClaudeProvider(Provider):
         match message:
             # `init` opens each turn. A conversation that has had none cannot be resumed.
             case {"subtype": "init", "session_id": str(opened)} if opened != self._conversation:
-                self._conversation = opened
-                self.host.remember({"session_id": opened})
+                self._conversation, self._bookmark.words = opened, []
+                self._remember()
+            case {"subtype": "compact_boundary"}:  # what came before may leave the file
+                self._bookmark.words = []
+                self._remember()
         match message:
             case {"subtype": "init" | "status", "permissionMode": str(mode)}:
                 self._settings.saw_mode(mode)

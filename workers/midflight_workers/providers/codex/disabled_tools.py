@@ -2,11 +2,11 @@
 
 import re
 
+from midflight_shared.providers.codex import TRAITS
 from midflight_workers.providers.base import ConfigRefused, Json
 from midflight_workers.providers.codex.program import toml_string
 
 _DENY = "echo This tool is disabled for the session >&2; exit 2"
-_UNHOOKED = {"exec", "wait", "write_stdin", "tool_search"}
 _HOOK_NAMES = {"exec_command": "bash", "shell": "bash", "shell_command": "bash"}
 _HOSTED_SEARCH = {"web_search", "websearch"}
 # A hook sees these run into the tool's name.
@@ -16,12 +16,8 @@ _NAMESPACES = "clock|collaboration|multi_agent_v1"
 class DisabledTools:
     def __init__(self, names: list[str]) -> None:
         self._names = {name.lower() for name in names}
-        if unhooked := self._names & _UNHOOKED:
-            raise ConfigRefused(
-                "disabled_tools",
-                f"Codex cannot deny {', '.join(sorted(unhooked))}; "
-                "disable exec_command to stop commands",
-            )
+        if why := TRAITS.why_undeniable(names):
+            raise ConfigRefused("disabled_tools", why)
         patterns = "|".join(_pattern(name) for name in sorted(self._names))
         self._matcher = f"(?i)^(?:{_NAMESPACES})?(?:{patterns})(?:__.*)?$"
 

@@ -1,18 +1,18 @@
-"""A thread's history: one append-only file under `sessions` in the Codex home."""
+"""A thread's history: one file under `sessions` in the Codex home."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from midflight_workers.providers.base import Launch, ProviderError
-from midflight_workers.providers.process.environment import account
 
 
 class History:
     def __init__(self, launch: Launch, env: Mapping[str, str]) -> None:
         home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
         self._home = (launch.workspace / home).resolve()
-        self._user = launch.definition.user
+        self._launch = launch
         self.folder = self._home / "sessions"
         self.name: str | None = launch.state.get("file")  # relative to `folder`
 
@@ -28,17 +28,22 @@ class History:
         path = self.folder.resolve() / self.name
         return path if path.is_file() and path.resolve() == path else None
 
-    def prepare(self) -> None:
-        """Make the home, and give the provider's user what the worker restored into it."""
+    def make_home(self) -> None:
         try:
-            restored = self.file()
-            made = restored or not self._home.exists()
-            self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not (self._user and made):
-                return
-            user = account(self._user)
-            for path in (restored, *restored.parents) if restored else (self._home,):
-                if path.is_relative_to(self._home) and path.lstat().st_uid != user.pw_uid:
-                    os.lchown(path, user.pw_uid, user.pw_gid)
+            if not self._home.exists():
+                self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._launch.hand_over(self._home)
         except OSError as error:
-            raise ProviderError(f"cannot prepare the Codex home: {error}") from error
+            raise ProviderError(f"cannot make the Codex home: {error}") from error
+
+    def rewrite(self, edit: Callable[[bytes], bytes]) -> None:
+        """Pass each line through `edit`. The file is replaced, so that its saved copy is too."""
+        if not (file := self.file()):
+            return
+        before = file.read_bytes()
+        after = b"\n".join(map(edit, before.split(b"\n")))
+        if after != before:
+            with NamedTemporaryFile(dir=file.parent, delete=False) as draft:
+                draft.write(after)
+            self._launch.hand_over(Path(draft.name))
+            os.replace(draft.name, file)

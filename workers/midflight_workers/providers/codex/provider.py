@@ -17,6 +17,7 @@ from midflight_workers.providers.codex.reader import Reader
 from midflight_workers.providers.codex.server import Server
 from midflight_workers.providers.codex.skills import skill_roots
 from midflight_workers.providers.codex.turns import turn_params
+from midflight_workers.providers.process.bookmark import Bookmark
 from midflight_workers.providers.process.environment import sensitive_values
 from midflight_workers.providers.process.rpc import RequestId, Rpc, RpcError
 
@@ -27,6 +28,7 @@ class CodexProvider(Provider):
         self._rpc: Rpc | None = None
         self._reader = Reader(host)
         self._state = launch.state
+        self._bookmark = Bookmark(lambda: self._history.file(), self._state.get("bookmark", []))
         self._skills: list[Path] = []
         self._turn_mode = self._mode
         self._denies_path = False
@@ -56,6 +58,9 @@ class CodexProvider(Provider):
         self._prompting, self._interrupted = True, False
         try:
             turn = await self._run_turn(blocks)
+            if turn.get("status") == "completed":
+                await self._bookmark.move_to(['"task_complete"', turn["id"]])
+                self._remember_thread()
         finally:
             self._prompting = False
         if self._interrupted or turn.get("status") == "interrupted":
@@ -128,7 +133,7 @@ class CodexProvider(Provider):
         return model
 
     async def _connect(self) -> None:
-        await asyncio.to_thread(self._history.prepare)
+        await asyncio.to_thread(self._history.make_home)
         self._server = Server(self.launch, self._env, self._spawn)
         await self._server.connect()
 
@@ -140,7 +145,11 @@ class CodexProvider(Provider):
         earlier = self._state.get("thread")
         self._reader.thread, lost = await self._server.open_thread(earlier, model, self._history)
         if lost:
+            self._bookmark.words = []
             self._remember({})
+        elif lost := await self._bookmark.loss():
+            self._remember_thread()
+        if lost:
             self.host.context_lost(lost)
 
     async def _spawn(self, settings: Mapping[str, str]) -> Rpc:
@@ -169,6 +178,10 @@ class CodexProvider(Provider):
             self._state = state
             self.host.remember(state)
 
+    def _remember_thread(self) -> None:
+        thread = {"thread": self._reader.thread, "file": self._history.name}
+        self._remember({**thread, "bookmark": self._bookmark.words})
+
     async def _run_turn(self, blocks: list[Json]) -> Json:
         params = turn_params(blocks, *self._server.models.resolve(self.held), self._mode)
         if self._mode_needs_new_process:
@@ -189,7 +202,7 @@ class CodexProvider(Provider):
             case _:
                 raise ProviderError("Codex started a turn and gave it no id")
         # Not before: a thread with no turn has no file, and nothing to lose.
-        self._remember({"thread": reader.thread, "file": self._history.name})
+        self._remember_thread()
         await self._until(
             lambda: turn in reader.ended or (self._interrupted and turn in reader.running)
         )

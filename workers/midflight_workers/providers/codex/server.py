@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -44,6 +45,7 @@ class Server:
         self._env = env
         self._spawn = spawn
         self._cwd = str(launch.workspace)
+        self._instructions: str = launch.config.get("instructions") or ""
         names = launch.config.get("disabled_tools")
         self._disabled = DisabledTools(names) if names else None
 
@@ -80,6 +82,8 @@ class Server:
         params = await self._thread_params(model)
         lost = None
         if earlier:
+            strike = partial(instructions.strike_others, self._instructions)
+            await asyncio.to_thread(history.rewrite, strike)
             resume = {**params, "threadId": earlier, "excludeTurns": True}
             try:
                 thread = await self._open("thread/resume", resume, history)
@@ -130,7 +134,7 @@ class Server:
         if self._disabled:
             hooks = await self.rpc.call("hooks/list", {"cwds": [self._cwd]})
             config.update(self._disabled.thread_config(hooks))
-        text = self._launch.config.get("instructions")
+        text = self._instructions
         told = (self._settings.get("developer_instructions"), text and instructions.block(text))
         return {
             "cwd": self._cwd,
@@ -154,8 +158,8 @@ class Server:
         return str(thread["id"])
 
     async def _correct_instructions(self, thread: str, history: History) -> None:
-        text = self._launch.config.get("instructions") or ""
-        if item := await asyncio.to_thread(instructions.correction, text, history.file()):
+        item = await asyncio.to_thread(instructions.correction, self._instructions, history.file())
+        if item:
             await self.rpc.call("thread/inject_items", {"threadId": thread, "items": [item]})
 
 

@@ -12,9 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Self
 
+from midflight_shared.encoding import encode
 from midflight_workers.providers.base import Host, Json, Launch, ProviderError, ProviderExited
 from midflight_workers.providers.process.environment import account
-from midflight_workers.providers.process.lines import LineReader, encode
+from midflight_workers.providers.process.lines import LineReader
 from midflight_workers.providers.process.pipes import Input, Output, watch_exit
 from midflight_workers.providers.process.tree import MARK_VARIABLE, Census, Tree, mark_prefix
 
@@ -119,7 +120,8 @@ class Child:
 
     def send(self, message: Json) -> None:
         """Never blocks. Dropped if the child has ended."""
-        self._stdin.write(encode(message))
+        # A lone surrogate is replaced, since some programs drop a line that escapes one.
+        self._stdin.write(encode(message) + b"\n")
 
     async def request(self, key: Hashable, message: Json) -> Json:
         """Send, and wait for `answer(key, …)`. Raises what ended the child, if that comes first."""

@@ -1,4 +1,4 @@
-"""JSON lines to and from a program that may write anything."""
+"""JSON lines from a program that may write anything."""
 
 import json
 from collections.abc import Iterator
@@ -41,13 +41,6 @@ class LineReader:
             "(MIDFLIGHT_MAX_LINE_BYTES)",
             "provider_line_too_long",
         )
-
-
-def encode(message: Json) -> bytes:
-    try:
-        return orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE)
-    except orjson.JSONEncodeError:  # a lone surrogate, which the standard encoder escapes
-        return json.dumps(message).encode() + b"\n"
 
 
 def _decode(line: bytes) -> Any:
