@@ -1,7 +1,11 @@
 """The compose file's topology and nginx file, as plain processes."""
 
+import os
+import pwd
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +14,7 @@ from tests.support import scripted_agent
 from tests.support.api import ok
 from tests.support.cluster import Cluster
 from tests.support.nginx import nginx
+from tests.support.programs import require
 from tests.support.servers import free_port
 from tests.support.waiting import eventually
 
@@ -108,3 +113,18 @@ def test_the_workers_health_check_tells_ready_from_absent(deployment, front):
     check = [sys.executable, DOCKER / "worker_health.py"]
     assert subprocess.run([*check, "worker-2"], env=env).returncode == 0
     assert subprocess.run([*check, "worker-9"], env=env, capture_output=True).returncode == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can start a process as another user")
+def test_an_agent_of_another_user_is_given_its_workspace():
+    # That user can enter neither pytest's folders nor, perhaps, this Python's.
+    python = require(shutil.which("python3", path=os.defpath), "a system Python")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        command = [python, shutil.copy(scripted_agent.PROGRAM, folder), "behaviour.json"]
+        providers = {"scripted": scripted_agent.definition(command=command, user="nobody")}
+        with Cluster(folder, providers=providers) as cluster:
+            session = cluster.api.create_session("scripted", permission_mode="full_access")
+            cluster.api.run(session, "write note.txt")
+            (note,) = cluster.workspaces.glob("*/note.txt")
+            assert note.stat().st_uid == pwd.getpwnam("nobody").pw_uid

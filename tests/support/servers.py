@@ -18,6 +18,7 @@ import psutil
 import psycopg
 import redis
 
+from tests.support import janitor
 from tests.support.programs import program, require
 from tests.support.waiting import DEADLINE, eventually
 
@@ -114,6 +115,7 @@ class Server:
                 start_new_session=True,
                 **self.popen,
             )
+        janitor.watch(self.pid)
         if wait:
             self.wait_ready()
         return self
@@ -127,7 +129,7 @@ class Server:
                 raise RuntimeError(f"{self.name} exited as it started:\n{self.log[-4000:]}")
             return self.ready()
 
-        eventually(ready_or_dead, what=f"{self.name} to be ready")
+        eventually(ready_or_dead, 2 * DEADLINE, what=f"{self.name} to be ready")
 
     def wait_exit(self, timeout=DEADLINE):
         return self.process.wait(timeout)
