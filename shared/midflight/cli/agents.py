@@ -83,7 +83,7 @@ def show(name: AgentName, as_json: Json = False) -> None:
 
 def set_keys(
     name: AgentName,
-    settings: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")],
+    settings: Annotated[list[str], typer.Argument(metavar="KEY=VALUE")],
     when: options.When = "auto",
     as_json: Json = False,
 ) -> None:

@@ -106,7 +106,7 @@ Labels = Annotated[
 ]
 Settings = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Config keys. `KEY=null` removes one."),
+    typer.Argument(metavar="KEY=VALUE", help="Config keys. `KEY=null` removes one."),
 ]
 
 

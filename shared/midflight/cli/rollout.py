@@ -41,7 +41,7 @@ def register(app: typer.Typer) -> None:
 
 
 def start(
-    settings: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...")],
+    settings: Annotated[list[str], typer.Argument(metavar="KEY=VALUE")],
     label: options.Labels = None,
     agent: options.Agent = None,
     provider: options.Provider = None,
