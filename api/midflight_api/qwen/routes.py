@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Response
 
-from midflight.types import Config
 from midflight_api.context import Anyone, Context
 from midflight_api.qwen import attach, bodies
+from midflight_api.qwen.edits import apply_patch, patch_of
 from midflight_api.qwen.errors import QwenRoute
 from midflight_api.qwen.history import recent_history
-from midflight_api.qwen.modes import approval_mode, permission_mode
+from midflight_api.qwen.modes import approval_mode
 from midflight_api.qwen.stream import FrameStream
 from midflight_api.qwen.votes import cast_vote
 from midflight_api.streams import EventStream
@@ -17,7 +17,6 @@ from midflight_shared.errors import Refusal
 from midflight_shared.services import clients, sessions, turns
 from midflight_shared.services.access import find_session, require_open
 from midflight_shared.services.catalogs import Catalogs
-from midflight_shared.services.reconfigure import reconfigure
 from midflight_shared.store.tables import SessionRow
 from midflight_shared.store.unit import Tx
 
@@ -74,19 +73,14 @@ async def create_session(
 ) -> bodies.QwenSession:
     """Join the caller's session for a folder, or start one on the default provider."""
     request = body or bodies.QwenSessionRequest()
-    config = _patch(request.approval_mode, request.model_service_id)
+    config = patch_of(request.approval_mode, request.model_service_id)
     catalogs = Catalogs(context.node)
     session = await catalogs.write(
         lambda tx: attach.create_or_join(tx, catalogs, context.caller, request, config, client_id)
     )
     if session.attached and config:
-        await reconfigure(context.node, context.caller, session.session_id, config)
+        await apply_patch(context, session.session_id, config)
     return session
-
-
-def _patch(mode: str | None, model: str | None = None) -> Config:
-    patch = {"permission_mode": None if mode is None else permission_mode(mode), "model": model}
-    return {key: value for key, value in patch.items() if value is not None}
 
 
 async def _restore(
@@ -94,8 +88,8 @@ async def _restore(
 ) -> tuple[SessionRow, bodies.QwenResumed]:
     request = body or bodies.QwenRestoreRequest()
     attach.served_folder(context.node.settings, request.cwd)
-    if patch := _patch(request.approval_mode):
-        await reconfigure(context.node, context.caller, session_id, patch)
+    if patch := patch_of(request.approval_mode):
+        await apply_patch(context, session_id, patch)
 
     def register(tx: Tx) -> tuple[SessionRow, str]:
         attachment = clients.resume(tx, context.caller, session_id, client_id)
@@ -197,10 +191,8 @@ async def set_model(
     session_id: str, body: bodies.QwenModelRequest, context: Anyone, client_id: ClientId = None
 ) -> bodies.QwenModel:
     """Switch the model. It is in force for any prompt sent after the reply."""
-    patch = {"model": body.model_id}
-    edit = await reconfigure(context.node, context.caller, session_id, patch, client_id=client_id)
-    model = edit.session.config.get("model", body.model_id)
-    return bodies.QwenModel(session_id=session_id, model_id=model)
+    config = await apply_patch(context, session_id, patch_of(model=body.model_id), client_id)
+    return bodies.QwenModel(session_id=session_id, model_id=config.get("model", body.model_id))
 
 
 @router.post("/session/{session_id}/approval-mode")
@@ -208,12 +200,12 @@ async def set_approval_mode(
     session_id: str, body: bodies.QwenModeRequest, context: Anyone, client_id: ClientId = None
 ) -> bodies.QwenMode:
     """Switch the permission mode. A tighter one also binds the running turn."""
-    patch = _patch(body.mode)
+    patch = patch_of(body.mode)
     before = await sessions.get_session(context.node, context.caller, session_id)
-    edit = await reconfigure(context.node, context.caller, session_id, patch, client_id=client_id)
+    after = await apply_patch(context, session_id, patch, client_id)
     return bodies.QwenMode(
         session_id=session_id,
-        mode=approval_mode(edit.session.config.get("permission_mode")),
+        mode=approval_mode(after.get("permission_mode")),
         previous=approval_mode(before.config.get("permission_mode")),
         persisted=False,
     )
