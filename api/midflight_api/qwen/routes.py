@@ -177,13 +177,9 @@ async def follow_events(
 @router.post("/session/{session_id}/cancel", status_code=204)
 async def cancel(session_id: str, context: Anyone, client_id: ClientId = None) -> None:
     """Stop the current turn. Queued prompts still run."""
-
-    def stop(tx: Tx) -> None:
-        session = clients.admit(tx, context.caller, session_id, client_id)
-        require_open(session)
-        turns.interrupt(tx, session)
-
-    await context.node.write(stop)
+    await context.node.write(
+        lambda tx: turns.interrupt_session(tx, context.caller, session_id, client_id)
+    )
 
 
 @router.post("/session/{session_id}/model")
