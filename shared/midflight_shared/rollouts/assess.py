@@ -16,7 +16,7 @@ from midflight_shared.services.access import Caller, require_open
 from midflight_shared.services.catalogs import Catalogs, Value
 from midflight_shared.services.derivation import derivation_of
 from midflight_shared.services.gates import require_provider
-from midflight_shared.services.reconfigure import why_overruled, check_edit
+from midflight_shared.services.reconfigure import check_edit, why_overruled
 from midflight_shared.store.tables import SessionRow
 from midflight_shared.store.unit import Tx
 
