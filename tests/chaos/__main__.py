@@ -18,10 +18,12 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--sqlite", action="store_true", help="instead of PostgreSQL")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="midflight-chaos-"))
     note(f"Logs are in {folder}")
-    report = run_chaos(folder, options.seed, options.seconds, note)
+    database = "sqlite" if options.sqlite else "private-postgres"
+    report = run_chaos(folder, options.seed, options.seconds, note, database)
     for name, count in [*sorted(report.counts.items()), ("violations", len(report.violations))]:
         print(f"{count:8} {name}")
     for rule, breach in report.violations:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from itertools import cycle
 
+from tests.chaos.users import PATIENCE
 from tests.support.cluster import Worker
 from tests.support.waiting import eventually
 
@@ -20,12 +21,13 @@ class Saboteur:
         self._lease_seconds = lease_seconds
         self._calm_seconds = calm_seconds
 
-    def work(self, deadline, note):
+    def work(self, stop, deadline, note):
         """Whole rounds, so that even a short run deals every fault and hits every part."""
         parts = cycle(self._parts)
         while not self.done or time.monotonic() < deadline:
             for fault in self._random.sample(FAULTS, len(FAULTS)):
-                time.sleep(self._random.uniform(0.5, 1.5) * self._calm_seconds)
+                if stop.wait(self._random.uniform(0.5, 1.5) * self._calm_seconds):
+                    return
                 # Mostly brief, but also around the lease's end, where the races are.
                 brief, long = self._random.uniform(0.03, 0.3), self._random.uniform(0.7, 1.3)
                 seconds = self._lease_seconds * (brief if self._random.random() < 0.6 else long)
@@ -64,4 +66,4 @@ def _revive(part):
             return part.log.count("Taking sessions") > leases
         return part.ready()
 
-    eventually(serving, what=f"{part.name} to come back")
+    eventually(serving, PATIENCE, what=f"{part.name} to come back")

@@ -6,7 +6,7 @@ The seed fixes each saboteur's faults and each user's dice. Their timing is up t
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -33,11 +33,11 @@ class Report:
     violations: list[tuple[str, str]]
 
 
-def run_chaos(folder, seed, seconds, note=print):
+def run_chaos(folder, seed, seconds, note=print, database="private-postgres"):
     last_version = int(seconds) + 60
     agent = ScriptedAgent(folder / "agent", models={f"m{n}": [] for n in range(last_version + 1)})
     providers = {"scripted": agent.definition()}
-    with Cluster(folder, "private-postgres", 2, 3, providers, _SETTINGS) as cluster:
+    with Cluster(folder, database, 2, 3, providers, _SETTINGS) as cluster:
         owner = AgentOwner(cluster, f"{seed} agent", last_version)
         users = [
             SessionUser(cluster, owner, n % 2, f"{seed} {n}", last_version)
@@ -51,6 +51,7 @@ def run_chaos(folder, seed, seconds, note=print):
                 ("redis", [cluster.redis], 6),
                 ("postgres", [cluster.postgres], 8),
             )
+            if all(parts)
         ]
         _play(cluster, owner, users, saboteurs, seconds, note)
         for user in users:
@@ -72,7 +73,8 @@ def _play(cluster, owner, users, saboteurs, seconds, note):
         readers = [pool.submit(user.read, stop_reading) for user in users]
         workers = [pool.submit(user.work, stop_working) for user in (owner, *users)]
         try:
-            for sabotage in [pool.submit(each.work, deadline, note) for each in saboteurs]:
+            faults = [pool.submit(each.work, stop_working, deadline, note) for each in saboteurs]
+            for sabotage in as_completed(faults):
                 sabotage.result()
             stop_working.set()
             for work in workers:

@@ -1,4 +1,4 @@
-"""Measures takeover with the default lease: `python -m tests.chaos.takeover`."""
+"""Measures recovery with the default lease: `python -m tests.chaos.takeover`."""
 
 import random
 import statistics
@@ -28,13 +28,28 @@ def measure(rig, fault):
     return gone_at - began_at, session.agent.prompts()[-1]["time"] - began_at
 
 
+def measure_hearing(rig):
+    """Seconds from Redis's return, after a long absence, until `/ready` says so."""
+    rig.mend()
+    rig.redis.kill()
+    time.sleep(random.uniform(10, 20))
+    rig.redis.start()
+    began_at = time.time()
+    rig.wait_for_problems()
+    return time.time() - began_at
+
+
+def show(name, times):
+    print(f"{name}: median {statistics.median(times):.1f} s, {min(times):.1f} to {max(times):.1f}")
+
+
 def main():
     with tempfile.TemporaryDirectory() as tmp, Rig(tmp, database="postgres", workers=2) as rig:
         for fault in ("kill", "freeze"):
             gone, resumed = zip(*(measure(rig, fault) for _ in range(_ROUNDS)), strict=True)
-            for name, times in (("agent gone", gone), ("next turn", resumed)):
-                spread = f"{min(times):.1f} to {max(times):.1f}"
-                print(f"{fault}, {name}: median {statistics.median(times):.1f} s, {spread}")
+            show(f"{fault}, agent gone", gone)
+            show(f"{fault}, next turn", resumed)
+        show("Redis back, ready", [measure_hearing(rig) for _ in range(_ROUNDS)])
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ class SessionUser(Editor):
         """Follow the stream until the session closes, reconnecting from the cursor."""
         while not (stop.is_set() or self.stream_closed.is_set()):
             with suppress(httpx.TransportError):
-                self._follow(random.choice(self._apis))
+                self._follow(random.choice(self._apis), stop)
             time.sleep(0.1)
 
     def collect(self, api, agent_folder):
@@ -128,7 +128,7 @@ class SessionUser(Editor):
         turn = self.insist(lambda api: api.post(f"{self.path}/turns", timeout=3, **request))
         self.history.accepted.append(Accepted(turn["id"], text, acknowledged))
 
-    def _follow(self, api):
+    def _follow(self, api, stop):
         streamed = self.history.streamed
         cursor = {"Last-Event-ID": str(streamed[-1]["id"] if streamed else 0)}
         with api.stream("GET", f"{self.path}/events", headers=cursor, timeout=4) as reply:
@@ -139,6 +139,8 @@ class SessionUser(Editor):
                 ok(reply)
             self.connections += 1
             for line in reply.iter_lines():
+                if stop.is_set():
+                    return
                 if line.startswith("data:"):
                     streamed.append(event := json.loads(line.removeprefix("data:")))
                     self._ended += event["type"] == "turn.ended"

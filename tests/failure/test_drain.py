@@ -4,6 +4,9 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from celery import Celery
+
+from midflight_shared.broker import celery_hostname
 from tests.support.waiting import eventually
 
 CLUSTER = {"workers": 2}
@@ -32,6 +35,19 @@ def test_a_draining_worker_finishes_its_turn_takes_nothing_new_and_passes_the_re
     first, *moved = [prompt["pid"] for prompt in session.agent.prompts()]
     assert first not in moved
     assert rig.worker_status(worker) is None
+
+
+def test_flowers_shutdown_button_drains_the_worker(rig):
+    session = rig.session()
+    running, worker = session.hold(), session.owner
+    with Celery(broker=rig.redis.url, set_as_current=False) as celery:
+        celery.control.shutdown(destination=[celery_hostname(worker.name)])
+    eventually(lambda: rig.worker_status(worker) == "draining")
+
+    session.release()
+
+    assert worker.wait_exit() == 0
+    assert session.endings(running) == [("completed", None)]
 
 
 def test_a_draining_worker_still_hears_an_interrupt(rig):

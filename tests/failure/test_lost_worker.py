@@ -99,3 +99,18 @@ def test_a_grandchild_that_ignores_sigterm_ends_with_a_rebuild_and_with_a_close(
     rig.api.close_session(session.id)
     eventually(lambda: session.events("session.closed"))
     assert not session.processes()
+
+
+def test_new_sessions_avoid_a_worker_that_has_stopped_renewing(rig):
+    dead, alive = rig.workers
+    rig.session_on(alive)
+    dead.kill()
+    lag = "SELECT max(expires_at) - min(expires_at) FROM workers WHERE status = 'ready'"
+    eventually(lambda: rig.sql(lag)[0][0] > 2 or rig.worker_status(dead) == "lost")
+
+    session = rig.session()
+    turn = session.prompt("echo at once")
+
+    assert session.owner is alive
+    rig.api.wait_turn(turn, "completed")
+    assert session.agent.texts() == ["echo at once"]

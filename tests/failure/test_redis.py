@@ -147,7 +147,7 @@ def test_released_sessions_leave_no_keys_even_after_a_late_wake_up(rig):
         with rig.redis.client() as redis:
             return {key.decode() for key in redis.scan_iter()}
 
-    eventually(lambda: keys() <= {"_kombu.binding.celery.pidbox"})
+    eventually(lambda: keys() <= {"_kombu.binding.celery.pidbox", "_kombu.binding_deadlines"})
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ from midflight_shared.node import Node
 
 _FLOWER_HEARTBEAT_SECONDS = 2
 _STOP_SECONDS = 1.5
-_RECONNECT_SECONDS = 0.5
+_RECONNECT_SECONDS = 1
 # How soon a connection that has gone silent, without closing, is replaced.
 _HEALTH_CHECK_SECONDS = 2
 

@@ -6,7 +6,6 @@ import os
 import pwd
 import signal
 import socket
-import threading
 from contextlib import suppress
 from functools import partial
 
@@ -20,7 +19,7 @@ from midflight_shared.providers.definition import ProviderDefinition
 from midflight_shared.services.sweep import drop_unowned_queues
 from midflight_shared.services.workers import roster
 from midflight_shared.settings import Settings
-from midflight_shared.tuning import tune_process
+from midflight_shared.tuning import exit_soon, tune_process
 from midflight_workers.consumer import Consumer
 from midflight_workers.lease import LeaseLost
 from midflight_workers.providers.base import ProviderError
@@ -30,7 +29,6 @@ from midflight_workers.runtime import Runtime
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
-_EXIT_SECONDS = 3
 
 
 def run_worker(settings: Settings, name: str | None) -> None:
@@ -41,10 +39,7 @@ def run_worker(settings: Settings, name: str | None) -> None:
     node = Node(settings)
     tune_process()
     uvloop.run(_Worker(node, name).run())
-    # Python waits for its threads as it exits, and one may be stuck in a frozen database.
-    impatient = threading.Timer(_EXIT_SECONDS, os._exit, [0])
-    impatient.daemon = True
-    impatient.start()
+    exit_soon()
 
 
 def _problem_with(definition: ProviderDefinition) -> str | None:
