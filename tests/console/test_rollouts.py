@@ -19,7 +19,7 @@ def test_a_rollout_is_previewed_tried_on_a_canary_promoted_and_rolled_back(visit
     button(page, "Dry run").click()
     preview = region(page, "Dry run")
     expect(preview).to_contain_text("Dry run over 4 sessions")
-    expect(rows(preview).filter(has_text="model small → large")).to_have_count(3)
+    expect(rows(preview).filter(has_text="model: small → large")).to_have_count(3)
     expect(rows(preview).filter(has_text="invalid: model")).to_have_count(1)
     assert member.items("/v1/rollouts") == []
 

@@ -13,7 +13,7 @@ def test_two_clicks_from_the_link_switch_the_model_of_a_running_agent(visit, mem
     button(region(page, "Model"), "demo-large").click()
 
     expect(transcript(page)).to_contain_text("My settings just changed. I hold model demo-large")
-    expect(transcript(page)).to_contain_text("model not set → demo-large")
+    expect(transcript(page)).to_contain_text("model: not set → demo-large")
     expect(region(page, "Model")).to_contain_text("Applied")
     expect(region(page, "Model")).to_contain_text("Observeddemo-large")
     button(page, "Stop").click()
@@ -50,7 +50,7 @@ def test_efforts_follow_the_model_and_one_that_it_lacks_is_dropped(chat):
 
     button(page, "small").click()
 
-    expect(transcript(page)).to_contain_text("effort high → not set")
+    expect(transcript(page)).to_contain_text("effort: high → not set")
     send(page, "settings")
     expect(transcript(page)).to_contain_text("model=small effort=medium")
 

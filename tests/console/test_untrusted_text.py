@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.console.pages import region, transcript
 
-MARKUP = "<img src=x onerror=window.pwned=1><script>window.pwned=1</script>"
+MARKUP = "<img/src='x'/onerror=window.pwned=1><script>window.pwned=1</script>"
 HOSTILE = [
     MARKUP,
     "[click](javascript:window.pwned=1)",

@@ -18,6 +18,7 @@ export async function followEvents(sessionId, onEvents, signal) {
     onEvents(events);
   };
   while (!signal.aborted && !closed) {
+    await visible();
     const attempt = new AbortController();
     const hangUp = () => attempt.abort();
     // Browsers allow six connections to a host, so a hidden tab gives its own back.
@@ -39,7 +40,7 @@ export async function followEvents(sessionId, onEvents, signal) {
     }
     clearTimeout(silence);
     hangUp();
-    await (document.hidden ? visible() : sleep(RETRY_MS));
+    await sleep(RETRY_MS);
   }
 }
 

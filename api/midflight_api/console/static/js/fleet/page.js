@@ -12,7 +12,7 @@ import { sessionTable } from "./sessions.js";
 import { usageChart } from "./usage.js";
 import { workerList } from "./workers.js";
 
-const USAGE_EVERY_MS = 15_000;
+const USAGE_EVERY_MS = 30_000;
 
 export async function fleetPage(page) {
   const [providers, agents] = await Promise.all([api.all("/providers"), api.all("/agents")]);

@@ -26,7 +26,7 @@ export function ago(time) {
 }
 
 export function dollars(amount) {
-  return `$${amount.toFixed(amount < 1 ? 4 : 2)}`;
+  return `$${amount.toFixed(amount < 0.1 ? 4 : 2)}`;
 }
 
 export function usageText({ input_tokens, output_tokens, cost_usd } = {}) {

@@ -4,9 +4,11 @@ import { h, render } from "../lib/dom.js";
 import { number, plural, words } from "../lib/format.js";
 import { button, formDialog } from "../ui/actions.js";
 import { select } from "../ui/inputs.js";
-import { badge, empty, notice, pageHeader, timeAgo } from "../ui/parts.js";
+import { empty, notice, pageHeader, timeAgo } from "../ui/parts.js";
 import { liveList } from "../ui/table.js";
-import { RESULTS, countBadges, patchText, progressBar, resultTable, selectorText } from "./parts.js";
+import {
+  RESULTS, countBadges, isUndoing, patchText, progressBar, resultTable, selectorText, statusBadge,
+} from "./parts.js";
 
 const EVERY_MS = 1000;
 
@@ -28,10 +30,13 @@ export async function rolloutPage(page) {
     task: () => command("rollback"),
   });
 
-  function actions(status) {
+  function actions({ status, config }) {
+    // An automatic rollback never loosens permissions; a person may ask for that afterwards.
+    const mayHaveKept = "permission_mode" in config || "disabled_tools" in config;
     const action = (style, label, task) => button(style, label, task, { key: label });
     return [
       status !== "rolled_back" && action("", "Roll back", confirmRollback),
+      status === "rolled_back" && mayHaveKept && action("", "Restore looser permissions", confirmRollback),
       ["running", "canary"].includes(status) && action("", "Pause", () => command("pause")),
       status === "canary" && action(".primary", "Promote", () => command("promote")),
       status === "paused" && action(".primary", "Resume", () => command("promote")),
@@ -42,14 +47,14 @@ export async function rolloutPage(page) {
     const { status, reason, total, counts, selector, config, when, created_by, created_at } = rollout;
     render(summary,
       pageHeader(
-        [h("span", patchText(config)), badge(status)],
+        [h("span", patchText(config)), statusBadge(rollout)],
         h("span", `For ${selectorText(selector)} · when: ${words(when).toLowerCase()} · by ${created_by}, `, timeAgo(created_at)),
-        account.canWrite && actions(status),
+        account.canWrite && !isUndoing(rollout) && actions(rollout),
       ),
       h("section.card.stack.progress", { "aria-label": "Progress" },
         h("h2", `${number(total - (counts.pending ?? 0))} of ${plural(total, "session")}`),
         progressBar(rollout),
-        countBadges(counts),
+        countBadges(rollout),
         status === "canary" && h("p.muted", "The rest follow once every canary has completed a turn under the new config, or when you promote. If a canary's turn fails, the rollout rolls back."),
         reason && notice("warn", reason)));
   }

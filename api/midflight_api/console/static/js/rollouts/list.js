@@ -3,13 +3,13 @@ import { path } from "../api/http.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { icon } from "../ui/icons.js";
-import { badge, empty, pageHeader, timeAgo } from "../ui/parts.js";
+import { empty, pageHeader, timeAgo } from "../ui/parts.js";
 import { liveList, table } from "../ui/table.js";
-import { patchText, progressBar, selectorText } from "./parts.js";
+import { patchText, progressBar, selectorText, statusBadge } from "./parts.js";
 
 const COLUMNS = {
   Change: ({ id, config }) => h("a", { href: path`#/rollouts/${id}` }, patchText(config)),
-  Status: ({ status }) => badge(status),
+  Status: statusBadge,
   Selection: ({ selector }) => selectorText(selector),
   Sessions: ({ total }) => number(total),
   Progress: progressBar,

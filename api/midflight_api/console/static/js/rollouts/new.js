@@ -83,7 +83,7 @@ export async function newRolloutPage() {
 }
 
 function showPreview(node, request, result, index) {
-  const { total, counts, items } = result;
+  const { total, items } = result;
   if (!total) return render(node, empty("No open session matches", "A session must match every field that you fill in."));
   const shown = items.slice(index * PAGE_SIZE, (index + 1) * PAGE_SIZE);
   const start = async () => {
@@ -94,7 +94,7 @@ function showPreview(node, request, result, index) {
     h("header.card-header",
       h("div.stack.tight",
         h("h2", `Dry run over ${plural(total, "session")}`),
-        countBadges(counts),
+        countBadges(result),
         items.length < total && h("p.hint", `The first ${number(items.length)} are listed.`)),
       button(".primary", "Start rollout", start)),
     resultTable(shown),

@@ -15,15 +15,22 @@ function tally(counts) {
     .filter(([, count]) => count);
 }
 
+/** The API reports a rollback that is under way as `running`, with its reason. */
+export const isUndoing = ({ status, reason }) => status === "running" && Boolean(reason);
+
+export function statusBadge(rollout) {
+  return isUndoing(rollout) ? badge("rolled_back", "Rolling back") : badge(rollout.status);
+}
+
 export function progressBar({ total, counts }) {
   const done = tally(counts).filter(([result]) => result !== "pending");
   const label = `${number(total - (counts.pending ?? 0))} of ${plural(total, "session")} done`;
   return bar(label, total, done.map(([result, count]) => [toneOf(result), count]));
 }
 
-export function countBadges(counts) {
-  return h("div.tags", tally(counts).map(([result, count]) =>
-    badge(result, `${number(count)} ${words(result).toLowerCase()}`)));
+export function countBadges({ status, counts }) {
+  const name = (result) => (result === "pending" && status === "rolled_back" ? "untouched" : words(result).toLowerCase());
+  return h("div.tags", tally(counts).map(([result, count]) => badge(result, `${number(count)} ${name(result)}`)));
 }
 
 export function selectorText({ labels, agent, provider, ids }) {

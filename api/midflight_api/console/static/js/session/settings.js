@@ -4,7 +4,7 @@ import { account } from "../api/account.js";
 import { api, path } from "../api/http.js";
 import { modelsOf } from "../api/sessions.js";
 import { h, render } from "../lib/dom.js";
-import { brief, same } from "../lib/format.js";
+import { brief, full, same } from "../lib/format.js";
 import { button, formDialog } from "../ui/actions.js";
 import { AGENT_ONLY_KEY, configField, inOrder, keyLabel } from "../ui/config_field.js";
 import { icon } from "../ui/icons.js";
@@ -16,11 +16,15 @@ const BUCKETS = ["applied", "deferred", "unsupported", "failed"];
 
 export function settingsPanel(provider, onChanged) {
   const when = whenChoice("now");
+  when.node.addEventListener("change", () => paint(session));
   const [lead, rows] = [h("div.slot"), h("div.settings-rows")];
   const keys = inOrder(provider.keys).filter((key) => key !== AGENT_ONLY_KEY);
   let session, catalog, catalogError;
   /** The answer to the last change made here: `{key, bucket, reason}` or `{key, error}`. */
   let outcome = {};
+
+  const immediate = (key) => when.value === "now" && provider.keys[key]?.mid_turn;
+  const timing = (key) => h("p.hint", "Takes effect: ", immediate(key) ? "At once" : provider.keys[key].bites);
 
   async function loadCatalog() {
     try {
@@ -59,7 +63,7 @@ export function settingsPanel(provider, onChanged) {
     formDialog({
       title: `Change ${key}`,
       submit: "Apply",
-      content: [input.node, h("p.hint", provider.keys[key].bites)],
+      content: [input.node, timing(key)],
       task: async () => change(key, input.read()),
     });
   }
@@ -79,7 +83,7 @@ export function settingsPanel(provider, onChanged) {
       key === "model" && catalogState(),
       key === "effort" && catalog && !options.choices.length && h("p.hint", "This model lists no efforts."),
       comparison(key, session),
-      h("p.hint", info.bites),
+      timing(key),
       outcome.key === key && outcomeLine(outcome, session));
   }
 
@@ -94,7 +98,7 @@ export function settingsPanel(provider, onChanged) {
     if (!session) return;
     const unsupported = keys.filter((key) => !provider.keys[key].supported);
     when.node.hidden = !account.canWrite || session.status === "closed";
-    render(lead, !when.node.hidden && invitation(session, provider));
+    render(lead, !when.node.hidden && invitation(session, immediate("model")));
     render(rows,
       keys.filter((key) => provider.keys[key].supported).map(row),
       unsupported.length > 0 && h("details.unsupported",
@@ -106,9 +110,9 @@ export function settingsPanel(provider, onChanged) {
   return { node: h("aside.settings", { id: "settings", "aria-label": "Settings" }, lead, when.node, rows), paint };
 }
 
-function invitation({ status }, provider) {
+function invitation({ status }, immediate) {
   const running = ["running", "waiting"].includes(status);
-  const live = running && provider.keys.model?.mid_turn;
+  const live = running && immediate;
   const [title, text] = live
     ? ["The agent is working", "Pick another model and watch it switch."]
     : running
@@ -117,16 +121,16 @@ function invitation({ status }, provider) {
   return h(`div.invitation.${live ? "busy" : "plain"}`, icon("switch"), h("div", h("strong", title), h("div", text)));
 }
 
-function comparison(key, { config, overrides, observed, drift, agent }) {
+function comparison(key, { config, overrides, observed, drift }) {
   const held = observed && (observed.config[key] ?? observed.defaults[key]);
   const limited = key in overrides && !same(overrides[key], config[key]);
-  const inherited = agent && key in config && !(key in overrides);
-  const cell = (term, tone, ...value) => h("div", h("dt", term), h(`dd.${tone}`, value));
+  const cell = (term, tone, value, mark) =>
+    h("div", h("dt", term), h(`dd.${tone}`, { title: full(value) }, mark, h("span.clipped", brief(value))));
   const drifting = drift.includes(key);
   return h("dl.comparison",
-    cell(limited ? "Desired (limited)" : inherited ? "Desired (inherited)" : "Desired", key in config ? "set" : "muted", brief(config[key])),
+    cell(limited ? "Desired (held to a limit)" : "Desired", key in config ? "set" : "muted", config[key]),
     observed
-      ? cell("Observed", drifting ? "warn" : "good", icon(drifting ? "alert" : "check"), brief(held))
+      ? cell("Observed", drifting ? "warn" : "good", held, icon(drifting ? "alert" : "check"))
       : cell("Observed", "muted", "no process"));
 }
 

@@ -9,7 +9,7 @@ const TAGS = { "+": "ins", "-": "del", " ": "span" };
 /** Key → `{before, after}`, one line each. */
 export function changeList(changes) {
   return Object.entries(changes).map(([key, { before, after }]) =>
-    h("span.change", h("span.muted", key), " ", h("span.before", brief(before)), " → ", h("strong", brief(after))));
+    h("span.change", `${key}: `, h("span.before", brief(before)), " → ", h("strong", brief(after))));
 }
 
 /** Two values in full, line by line. */

@@ -25,12 +25,18 @@ export function toolTitle(call) {
   return asText(call.title ?? call.kind ?? "Tool call");
 }
 
+function argumentList(input) {
+  const pairs = Object.entries(input).map(([name, value]) => [h("dt", name), h("dd", full(value))]);
+  return pairs.length > 0 && h("dl.arguments", { tabindex: 0 }, pairs);
+}
+
 /** What a tool was given and what it returned. Nothing is cut from what a person must approve. */
 export function toolDetails(call) {
-  const block = (text) => text && text !== "{}" && h("pre", { tabindex: 0 }, text);
+  const block = (text) => text && h("pre", { tabindex: 0 }, text);
   const content = asList(call.content).map((item) =>
     item.type === "diff"
       ? diffBlock(asText(item.path), item.oldText, item.newText)
       : block(blockText(item.content)));
-  return [block(asText(call.rawInput)), content.length ? content : block(clip(asText(call.rawOutput), LONGEST))];
+  const given = call.rawInput?.constructor === Object ? argumentList(call.rawInput) : block(asText(call.rawInput));
+  return [given, content.length ? content : block(clip(asText(call.rawOutput), LONGEST))];
 }

@@ -3,9 +3,9 @@
 import { h, render } from "../lib/dom.js";
 
 const WHEN = {
-  now: ["Now", "Pushed into the running turn, where the provider can take it."],
-  auto: ["Auto", "From the next turn. Tighter permissions bite at once."],
-  next_turn: ["Next turn", "The running turn finishes first, even if permissions tighten."],
+  now: ["Now", "Into the running turn, where the provider allows it."],
+  auto: ["Auto", "From the next turn, but tighter permissions at once."],
+  next_turn: ["Next turn", "From the next turn, tighter permissions too."],
 };
 
 let lastId = 0;
