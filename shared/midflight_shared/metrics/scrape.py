@@ -1,5 +1,6 @@
 """The page that Prometheus reads. It comes from SQL alone, so every node gives the same one."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ import orjson
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 from sqlalchemy import func, select, text
 
 from midflight_shared.metrics.series import METRICS, SERIES, SUM
@@ -69,7 +69,8 @@ def _add_samples(
     for bound in bounds:
         # By value, so that buckets stored by a release with other bounds still count.
         within = sum(count for part, count in parts.items() if float(part) <= bound)
-        metric.add_sample(f"{metric.name}_bucket", {**labels, "le": floatToGoString(bound)}, within)
+        le = "+Inf" if math.isinf(bound) else str(float(bound))
+        metric.add_sample(f"{metric.name}_bucket", {**labels, "le": le}, within)
     metric.add_sample(f"{metric.name}_count", labels, sum(parts.values()))
     metric.add_sample(f"{metric.name}_sum", labels, total)
 
