@@ -78,7 +78,7 @@ def test_an_approval_is_listed_and_answered(cli, api, session, workspace):
     assert "> write note.txt" in cli("sessions", "transcript", session.id).stdout
 
 
-def test_apply_makes_a_revision_only_for_a_real_and_valid_change(cli, client, name, tmp_path):
+def test_apply_makes_a_revision_only_for_a_real_and_valid_change(cli, name, tmp_path):
     def apply(*flags, code=0, **agents):
         file = tmp_path / "agents.json"
         file.write_text(json.dumps({"agents": agents}))
@@ -94,7 +94,7 @@ def test_apply_makes_a_revision_only_for_a_real_and_valid_change(cli, client, na
     assert '  - model: "small"\n  + model: "large"' in diff
     refused = apply(code=1, **{name: on("large"), "broken": on(["x"])})
     assert "agents.broken.config.model" in refused.stderr
-    assert client.agent(name).revision == 1
+    assert row(cli("agents").stdout, name)[1:4] == ["scripted", "small", "1"]
     cli("agents", "set", name, "model=large")
     assert diff.splitlines()[1] in cli("agents", "history", name).stdout
 
@@ -122,6 +122,7 @@ def test_a_rollout_waits_on_its_canary_until_promoted(cli, client, name):
     eventually(lambda: client.rollout(rollout).status == "canary")
     assert cli.json("rollout", "pause", rollout)["status"] == "paused"
     cli("rollout", "watch", rollout, code=1)
+    assert row(cli("rollout").stdout, rollout)[1] == "paused"
     cli("rollout", "promote", rollout)
     assert [session.get().config["model"] for session in sessions] == ["large"] * 3
     assert len(cli.json("rollout", "show", rollout)["sessions"]) == 3
@@ -138,6 +139,7 @@ def test_a_secret_comes_from_stdin_and_never_from_the_command_line(cli, session,
     assert "sk-hush" not in cli("secret", "set", name, "sk-hush", code=2).stderr
     cli("secret", "set", name, input="\n", code=1)
     assert cli.json("secret", "set", name, input="\ufeffsk-hush-hush\r\n")["version"] == 1
+    assert row(cli("secret").stdout, name)[1] == "1"
     cli("config", session.id, f'api_key={{"secret": "{name}"}}')
     session.prompt("hello")
     assert agent.prompts()[0]["api_key"] == "sk-hush-hush"
@@ -147,7 +149,9 @@ def test_a_token_works_in_its_role_until_revoked(cli, cluster, name):
     token = cli("token", "create", name, "--role", "viewer").stdout.strip()
     env = cluster.environment(settings={"URL": cluster.url, "TOKEN": token})
     assert "forbidden" in run_midflight("sessions", "create", "-p", "demo", env=env).stderr
+    assert name in cli("token").stdout
     cli("token", "revoke", name)
+    assert name in cli("audit").stdout
     assert row(run_midflight("doctor", env=env).stdout, "fail")[1] == "token"
 
 
@@ -159,13 +163,13 @@ def test_completion_offers_the_clusters_sessions(cluster, session):
 
 
 @pytest.mark.parametrize(
-    "command", ["status", "providers scripted", "usage", "audit", "agents", "rollout", "secret"]
+    ("command", "word"),
+    [("status", "worker-1"), ("providers scripted", "large"), ("usage --by provider", "scripted")],
 )
-def test_a_report_has_a_form_for_people_and_one_for_programs(cli, session, command):
+def test_a_report_has_a_form_for_people_and_one_for_programs(cli, session, command, word):
     session.prompt("hello")
-    result = cli(*command.split())
-    assert result.stdout or result.stderr
-    assert isinstance(cli.json(*command.split()), list | dict)
+    assert word in cli(*command.split()).stdout
+    assert word in json.dumps(cli.json(*command.split()))
 
 
 def test_policy_changes_only_the_limits_named(make_cluster):

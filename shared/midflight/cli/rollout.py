@@ -186,7 +186,9 @@ def _conclude(
     if not detach:
         ends = (goal,) if goal == "rolled_back" else (goal, "rolled_back", "paused")
         rollout = _watch(client, rollout, until=lambda seen: seen.status in ends)
-    trouble = [result for result in TROUBLE if rollout.counts.get(result) and goal == "completed"]
+    # A session that refused the change has nothing to roll back.
+    unwanted = ("failed",) if goal == "rolled_back" else TROUBLE
+    trouble = [result for result in unwanted if rollout.counts.get(result)]
     if as_json:
         print_json(rollout)
     else:
@@ -212,8 +214,8 @@ def _watch(client: "Client", rollout: "Rollout", until: "Callable[[Rollout], boo
                 summary = output.harmless(f"{seen.status}: {tally(seen.counts)}")
                 progress.update(bar, completed=done, description=summary)
                 if seen.status == "canary" != previous:
-                    hint = f"`midflight rollout promote {seen.id}` goes on without that."
-                    say(f"Waiting for each canary to complete a turn. {hint}", stderr=True)
+                    hint = f"To go on without that: midflight rollout promote {seen.id}"
+                    say(f"Waiting for each canary to complete a turn.\n{hint}", stderr=True)
                 previous = seen.status
                 if until(seen):
                     break

@@ -35,8 +35,7 @@ def run(session_id: str, patch: Config, on_approval: OnApproval) -> None:
     async def converse() -> None:
         async with AsyncClient() as client:
             terminal = Terminal(client, await client.session(session_id).get(), on_approval)
-            await terminal.run(patch)
-            session = await client.session(session_id).get()
+            session = await terminal.run(patch)
         if session.status != "closed":
             doing = "is still working" if _is_busy(session) else "stays open"
             say((f"\nThe session {doing}: midflight chat -s {session_id}", "dim"))
@@ -86,7 +85,8 @@ class Terminal:
         self._out_of_touch = False
         self._app = self._build()
 
-    async def run(self, patch: Config) -> None:
+    async def run(self, patch: Config) -> Session:
+        """Chat until the user leaves, and return the session as last seen."""
         who = self._session.agent or self._session.provider
         self._remark(("midflight", "bold"), f" · {who} · ", (self._session.id, "dim"))
         self._remark(("Type a prompt, or /help. Commands work while a reply runs.", "dim"))
@@ -97,6 +97,8 @@ class Terminal:
         finally:
             self._screen.end_line()
             print(self._screen.take_finished(), end="", flush=True)
+        await self._refresh()
+        return self._session
 
     def _start(self) -> None:
         for work in (self._watch(), self._handle_lines(), self._tick()):
