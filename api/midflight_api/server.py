@@ -12,7 +12,7 @@ from midflight_shared.launch.addresses import listen, local_url
 from midflight_shared.logs import configure_logs
 from midflight_shared.node import Node
 from midflight_shared.settings import Settings
-from midflight_shared.tuning import tune_process
+from midflight_shared.tuning import exit_soon, tune_process
 
 log = logging.getLogger(__name__)
 
@@ -48,3 +48,4 @@ def serve(settings: Settings, host: str, port: int) -> None:
     log.info("Listening on %s", local_url(host, port))
     with suppress(KeyboardInterrupt):
         _Server(config, app.state.streams).run([listener])
+    exit_soon()

@@ -141,6 +141,9 @@ class Reconfigured(BaseModel):
     unsupported: list[str]
     failed: list[str]
     reasons: dict[str, str]
+    refused: list[str] = Field(
+        [], description="The deferred keys that the live process was given, and did not take."
+    )
     session: Session
 
 

@@ -1,10 +1,13 @@
 """Interpreter and kernel settings for a long-lived server process."""
 
 import gc
+import os
 import resource
 import sys
+import threading
 
 _OPEN_FILES = 65_536
+_EXIT_SECONDS = 3
 
 
 def tune_process() -> None:
@@ -17,3 +20,10 @@ def tune_process() -> None:
     sys.setswitchinterval(0.0005)
     # Collections then skip the modules, which live for ever anyway.
     gc.freeze()
+
+
+def exit_soon() -> None:
+    """Python waits for its threads as it exits, and one may be stuck in a frozen database."""
+    impatient = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    impatient.daemon = True
+    impatient.start()

@@ -104,7 +104,7 @@ def test_a_rebuild_waits_for_the_turn_and_keeps_the_conversation(api):
 def test_an_agent_that_lies_is_never_applied_and_runs_no_turn_on_the_old_value(api):
     session, agent = warm(api, behaviour={"lie": {"model": ["large"]}})
     reply = api.configure(session, model="large")
-    assert (reply["applied"], reply["deferred"]) == ([], ["model"])
+    assert (reply["applied"], reply["deferred"], reply["refused"]) == ([], ["model"], ["model"])
     assert api.wait_turn(api.prompt(session, "second"), "failed")["reason"] == "model_refused"
     assert agent.texts() == ["first"]
 

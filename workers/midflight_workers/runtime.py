@@ -170,7 +170,7 @@ class Runtime:
             self._spawn(self._do_job(job))
 
     async def _do_job(self, job: JobRow) -> None:
-        began_at, name = time.monotonic(), self.lease.name
+        name = self.lease.name
         started = Outbox()
         started.report_job("started", job.id, name, task_name(job.kind))
         self._node.sender.send(started)
@@ -183,9 +183,8 @@ class Runtime:
             except Exception:
                 log.exception("A %s job failed", job.kind)
                 result = {"error": f"see the log of worker {name}", "code": "worker_error"}
-            runtime = time.monotonic() - began_at
             await self._node.write(
-                partial(finish_job, job_id=job.id, worker_name=name, result=result, runtime=runtime)
+                partial(finish_job, job_id=job.id, worker_name=name, result=result)
             )
         finally:
             # A sweep that read the job while it was open must not begin it again.

@@ -22,6 +22,7 @@ class Outcome(BaseModel):
     verdict: Verdict = Verdict.CURRENT
     live: bool = False  # whether a started process remains
     pending: list[str] = []  # keys that it does not hold
+    refused: list[str] = []  # keys that it was given, and did not take
     failed: list[str] = []
     reasons: dict[str, str] = {}
 
@@ -33,6 +34,7 @@ class Buckets:
     unsupported: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
+    refused: list[str] = field(default_factory=list)  # a part of `deferred`
 
 
 def sort_into_buckets(
@@ -57,4 +59,5 @@ def sort_into_buckets(
                 else "The next turn starts a process with it."
             )
             buckets.reasons[key] = overruled.get(key) or outcome.reasons.get(key) or waits
+    buckets.refused = [key for key in buckets.deferred if key in outcome.refused]
     return buckets

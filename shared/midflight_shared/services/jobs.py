@@ -15,7 +15,11 @@ from midflight_shared.store.unit import Tx
 
 _POLL_SECONDS = 0.5
 _JOB = select(JOBS).where(JOBS.c.id == bindparam("id"))
-_FINISH = update(JOBS).where(JOBS.c.id == bindparam("_id"), JOBS.c.result.is_(None))
+_FINISH = (
+    update(JOBS)
+    .where(JOBS.c.id == bindparam("_id"), JOBS.c.result.is_(None))
+    .returning(JOBS.c.created_at)
+)
 OPEN_JOBS = select(JOBS).where(JOBS.c.worker_id == bindparam("worker_id"), JOBS.c.result.is_(None))
 
 
@@ -47,12 +51,12 @@ def ask_owner(tx: Tx, node: Node, session: SessionRow) -> str | None:
     return job.id
 
 
-def finish_job(
-    tx: Tx, job_id: str, worker_name: str | None, result: Result, runtime: float = 0
-) -> None:
+def finish_job(tx: Tx, job_id: str, worker_name: str | None, result: Result) -> None:
     """A result with an `error` is a failure."""
-    if not tx.connection.execute(_FINISH, {"_id": job_id, "result": result}).rowcount:
+    created_at = tx.connection.scalar(_FINISH, {"_id": job_id, "result": result})
+    if created_at is None:
         return
+    runtime = time.time() - created_at
     tx.outbox.published.append((channel_for(job_id), encode([job_id, result])))
     if "error" in result or result.get("verdict") == Verdict.FAILED:
         cause = result.get("code", Verdict.FAILED)

@@ -5,7 +5,7 @@ from midflight_shared.rules.buckets import Outcome
 from midflight_shared.services.endings import end_abandoned_turn, withdraw_approvals
 from midflight_shared.services.jobs import finish_job
 from midflight_shared.services.workers import loads, roster
-from midflight_shared.store.tables import SessionRow
+from midflight_shared.store.tables import SessionRow, WorkerRow
 from midflight_shared.store.unit import Tx
 
 _ABANDONED_BECAUSE = {
@@ -20,8 +20,15 @@ def place(tx: Tx, session: SessionRow) -> None:
     able = [w for w in roster(tx).able_to_run(session.provider) if load[w.id] < w.capacity]
     if not able:
         return
-    # The last owner comes first: some agents keep their history only on its disk.
-    chosen = min(able, key=lambda w: (w.name != session.worker_name, not w.hearing, load[w.id]))
+    # One that has missed renewals is probably dead, though its lease has yet to run out.
+    overdue = max(worker.expires_at for worker in able) - tx.settings.lease_seconds / 4
+
+    def drawbacks(worker: WorkerRow) -> tuple[bool, bool, bool, int]:
+        # The last owner comes first: some agents keep their history only on its disk.
+        stranger = worker.name != session.worker_name
+        return stranger, worker.expires_at < overdue, not worker.hearing, load[worker.id]
+
+    chosen = min(able, key=drawbacks)
     load[chosen.id] += 1
     session.worker_id, session.worker_name = chosen.id, chosen.name
     session.epoch += 1

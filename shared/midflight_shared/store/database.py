@@ -31,6 +31,7 @@ class Database:
     def __init__(self, settings: Settings, send: Callable[[Outbox], None], threads: int) -> None:
         self._settings = settings
         self._send = send
+        self._failing = False
         self.engine = make_engine(settings, threads)
         self.threads = ThreadPoolExecutor(threads, thread_name_prefix="sql")
 
@@ -63,12 +64,16 @@ class Database:
         try:
             # The extra second lets a commit that began in time report its true result.
             async with asyncio.timeout(patience + 1):
-                return await asyncio.get_running_loop().run_in_executor(
+                value = await asyncio.get_running_loop().run_in_executor(
                     self.threads, context.run, self._attempt, work, writing, deadline
                 )
         except (*OUTAGES, TimeoutError) as error:
-            log.warning("The database is not answering: %s", cause_of(error) or "timed out")
+            if not self._failing:
+                log.warning("The database is not answering: %s", cause_of(error) or "timed out")
+            self._failing = True
             raise DatabaseUnavailable from error
+        self._failing = False
+        return value
 
     def _attempt(
         self, work: Work[Value], writing: bool, deadline: float, retry: bool = True

@@ -30,6 +30,8 @@ class Reconciled:
     def outcome(self, process: Process | None, view: View) -> Outcome:
         failed = self.keys if self.verdict is Verdict.FAILED else []
         outcome = Outcome(verdict=self.verdict, failed=failed, reasons=self.reasons)
+        if self.verdict is Verdict.REBUILD:
+            outcome.refused = list(self.reasons)
         if process and process.ready:
             outcome.live, outcome.pending = True, pending_keys(process, view)
         return outcome

@@ -52,6 +52,9 @@ def look(tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str])
     timing = {} if session.closed_at else refresh(tx, session).timing
     interrupted = session.interrupt_requested
     claimed = _claim(tx, session, offer) if offer and not interrupted else None
+    for job_id in session.pending_jobs:
+        name = session.worker_name
+        tx.outbox.report_job("started", job_id, name, messages.RECONFIGURE, session.id)
     decisions = {}
     if approvals:
         answers = select(APPROVALS.c.id, APPROVALS.c.decision).where(APPROVALS.c.id.in_(approvals))
@@ -115,9 +118,7 @@ def record(tx: Tx, session: SessionRow, report: Report) -> None:
         tx.outbox.measure("verdicts", 1, **labels)
         tx.outbox.measure("apply_seconds", time.time() - report.began_at, **labels)
     for job_id in report.jobs:
-        name = session.worker_name
-        tx.outbox.report_job("started", job_id, name, messages.RECONFIGURE, session.id)
-        finish_job(tx, job_id, name, report.outcome.model_dump(), time.time() - report.began_at)
+        finish_job(tx, job_id, session.worker_name, report.outcome.model_dump())
     session.pending_jobs = [job for job in session.pending_jobs if job not in report.jobs]
 
 

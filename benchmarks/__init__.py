@@ -1,0 +1,1 @@
+"""Direct stdio, sandbox-agent and midflight, side by side: `python -m benchmarks`."""

@@ -1,0 +1,86 @@
+"""The servers under test, and ways to weigh them."""
+
+import asyncio
+from contextlib import ExitStack, asynccontextmanager, suppress
+
+import psutil
+
+from benchmarks.systems import Peer
+from tests.support.cluster import Cluster
+from tests.support.scripted_agent import ScriptedAgent
+
+DATABASES = ("sqlite", "postgres")
+
+
+class Rig(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+        self.agent = ScriptedAgent(folder / "agent", log=False).definition()
+
+    def cluster(self, database, providers=None, **options):
+        """Default settings. PostgreSQL syncs its commits, and counts its statements."""
+        cluster = Cluster(
+            self.folder,
+            "private-postgres" if database == "postgres" else database,
+            providers=providers or {"scripted": self.agent},
+            apis=0,
+            workers=0,
+            settings={"IDLE_TTL_SECONDS": 3600},
+        )
+        self.enter_context(cluster)
+        if postgres := cluster.postgres:
+            postgres.argv.remove("-F")
+            postgres.argv += ["-c", "shared_preload_libraries=pg_stat_statements"]
+            postgres.restart()
+            cluster.sql("CREATE EXTENSION pg_stat_statements")
+        for _ in range(options.get("apis", 1)):
+            cluster.add_api()
+        for _ in range(options.get("workers", 1)):
+            cluster.add_worker()
+        return cluster
+
+    def peer(self):
+        program = Peer.program()
+        return program and self.enter_context(Peer(program, self.folder, self.agent["command"]))
+
+
+@asynccontextmanager
+async def warm_sessions(open_session, count):
+    """Sessions that each have a live process."""
+    sessions = []
+    for _ in range(count):
+        sessions.append(await open_session())
+        await sessions[-1].run("warm up")
+        await sessions[-1].chunks.reach(1)
+    yield sessions
+    for start in range(0, count, 10):
+        await asyncio.gather(*(session.close() for session in sessions[start : start + 10]))
+
+
+def own_processes(*servers):
+    """The servers and their helpers, such as the watchdog, but no agent."""
+    tree = [process for server in servers if server for process in server.tree()]
+    return [p for p in tree if not any("scripted_child" in word for word in _command(p))]
+
+
+def _command(process):
+    with suppress(psutil.Error):
+        return process.cmdline()
+    return []
+
+
+def megabytes(*servers):
+    return sum(process.memory_info().rss for process in own_processes(*servers)) / 1e6
+
+
+def cpu_seconds(*servers):
+    total = 0
+    for process in own_processes(*servers):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:2])
+    return total
+
+
+def midflight_servers(cluster):
+    return (*cluster.apis, *cluster.workers, cluster.redis)
