@@ -28,9 +28,13 @@ def unused_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def local_url(host: str, port: int) -> str:
+def local_host(host: str) -> str:
     """How this machine reaches a server that listens on `host`."""
-    host = _LOOPBACK_OF_WILDCARD.get(host, host)
+    return _LOOPBACK_OF_WILDCARD.get(host, host)
+
+
+def local_url(host: str, port: int) -> str:
+    host = local_host(host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 

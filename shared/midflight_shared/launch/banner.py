@@ -1,5 +1,8 @@
 """What `midflight up` prints once the cluster is ready."""
 
+import shlex
+import shutil
+import sys
 from contextlib import suppress
 
 import httpx
@@ -18,7 +21,7 @@ def print_banner(cluster: Cluster) -> None:
     providers = _providers(cluster)
     rows: dict[str, Text | str | None] = {
         "Console": Text(console_link(layout.url, settings.admin_token_value), "bold cyan"),
-        "Chat": f"midflight chat --provider {KEYLESS_PROVIDER}",
+        "Chat": f"{own_command()} chat --provider {KEYLESS_PROVIDER}",
         "Flower": layout.flower_url and f"{layout.flower_url} (user admin, with the same token)",
         "Providers": ", ".join(provider.name for provider in providers if provider.available),
         "Data": str(settings.data_dir),
@@ -38,6 +41,15 @@ def print_banner(cluster: Cluster) -> None:
     ]
     # Unwrapped, so that the link stays whole.
     Console(soft_wrap=True).print(Text("\n").join(lines))
+
+
+def own_command() -> str:
+    """What to type to run midflight. After `make up`, it is not on PATH."""
+    if shutil.which("midflight"):
+        return "midflight"
+    if sys.argv[0].endswith(".py"):
+        return shlex.join([sys.executable, "-m", "midflight"])
+    return shlex.quote(sys.argv[0])
 
 
 def _providers(cluster: Cluster) -> list[Provider]:

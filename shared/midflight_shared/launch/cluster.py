@@ -3,6 +3,7 @@
 import fcntl
 import os
 import signal
+import socket
 import sys
 import tempfile
 import time
@@ -16,7 +17,7 @@ import httpx
 
 from midflight import local
 from midflight_shared.errors import StartupError
-from midflight_shared.launch.addresses import listen, local_url
+from midflight_shared.launch.addresses import listen, local_host, local_url
 from midflight_shared.launch.private_redis import PrivateRedis, plan_private_redis
 from midflight_shared.launch.supervisor import TICK_SECONDS, Lifeline, Part, stop
 from midflight_shared.settings import Settings
@@ -102,10 +103,11 @@ class Cluster:
         self._servers.append(self._command("api", "api", *listener, str(layout.port)))
         for name in (f"worker-{number + 1}" for number in range(layout.workers)):
             self._workers.append(self._command(name, "worker", "--name", name))
-        if port := layout.flower_port:
-            self._servers.append(self._command("flower", "flower", *listener, str(port)))
         with self.http() as http:
             self._wait(lambda: self._why_not_ready(http))
+        if port := layout.flower_port:  # last, because it inspects the workers only as it starts
+            self._servers.append(self._command("flower", "flower", *listener, str(port)))
+            self._wait(lambda: _why_not_listening("Flower", layout.host, port))
         self._stop_seconds = STOP_SECONDS
 
     def http(self) -> httpx.Client:
@@ -142,7 +144,7 @@ class Cluster:
             Part("redis", redis.argv, self._env, self._lifeline.group, redis.stdin)
         )
         self._env = {**self._env, "MIDFLIGHT_REDIS_URL": redis.url}
-        self._wait(lambda: None if redis.listening() else "Redis is not listening.")
+        self._wait(lambda: _why_not_listening("Redis", local.DEFAULT_HOST, redis.port))
 
     def _command(self, name: str, *arguments: str) -> Part:
         # -P keeps the working folder, which agents may write to, off the import path.
@@ -167,7 +169,13 @@ class Cluster:
             ready = {worker["name"] for worker in listed if worker["status"] == "ready"}
             if missing := [part.name for part in self._workers if part.name not in ready]:
                 return f"Waiting for {', '.join(missing)}."
-            if self.layout.flower_url:
-                http.get(f"{self.layout.flower_url}/healthcheck").raise_for_status()
             return None
-        return "The API or Flower is not answering."
+        return "The API is not answering."
+
+
+def _why_not_listening(name: str, host: str, port: int) -> str | None:
+    try:
+        socket.create_connection((local_host(host), port), timeout=1).close()
+    except OSError:
+        return f"{name} is not listening."
+    return None

@@ -15,6 +15,7 @@ from rich.text import Text
 from midflight import ApiError, Client, MidflightError, SessionClient
 from midflight.local import DEFAULT_HOST
 from midflight_shared.launch.addresses import unused_port
+from midflight_shared.launch.banner import own_command
 from midflight_shared.launch.cluster import Cluster, Layout, claim
 from midflight_shared.providers import KEYLESS_PROVIDER
 from midflight_shared.settings import load_settings
@@ -36,7 +37,7 @@ def run_demo() -> None:
         console.print(Text.assemble(("  ok  ", "green") if holds else ("  NO  ", "red"), claimed))
     if not all(proofs.values()):
         raise MidflightError("The demo did not prove what it set out to.")
-    console.print("\nThe cluster is gone. Start one to keep with: midflight up")
+    console.print(f"\nThe cluster is gone. Start one to keep: {own_command()} up", soft_wrap=True)
 
 
 @contextmanager

@@ -30,6 +30,7 @@ class _PrivateMetrics(Metrics):  # type: ignore[misc]
 def serve_flower(settings: Settings, host: str, port: int) -> None:
     listen(host, port).close()
     configure_logs(settings, "flower")
+    logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns of having no workers
     options.address, options.port = host, port
     options.basic_auth = [f"{USER}:{settings.admin_token_value}"]
     # Its buttons would go around leases and the audit log. Turns are stopped through the API.

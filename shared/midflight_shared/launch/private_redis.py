@@ -3,7 +3,6 @@
 import json
 import secrets
 import shutil
-import socket
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,10 +25,6 @@ class PrivateRedis:
     port: int
     url: str
     real: bool
-
-    def listening(self) -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex((DEFAULT_HOST, self.port)) == 0
 
 
 def plan_private_redis(folder: Path) -> PrivateRedis:
