@@ -6,6 +6,7 @@ from tests.console.pages import NARROW, button, field, region, send, transcript,
 
 
 def test_two_clicks_from_the_link_switch_the_model_of_a_running_agent(visit, member):
+    member.items("/v1/providers/demo/models")  # so that a slow probe cannot outlast the tour
     page = visit(member)
     button(page, "Run the demo").click()
     expect(transcript(page)).to_contain_text("Written as demo-small")
@@ -31,6 +32,7 @@ def test_a_change_for_the_next_turn_shows_as_drift_until_it_bites(chat, tmp_path
     button(model, "large").click()
     expect(model).to_contain_text("Deferred")
     expect(model).to_contain_text("DesiredlargeObservedsmall")
+    expect(model).to_contain_text("in force by the next turn")
     send(page, "settings")
     (tmp_path / "go").touch()
 

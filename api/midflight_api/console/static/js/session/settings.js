@@ -24,7 +24,10 @@ export function settingsPanel(provider, onChanged) {
   let outcome = {};
 
   const immediate = (key) => when.value === "now" && provider.keys[key]?.mid_turn;
-  const timing = (key) => h("p.hint", "Takes effect: ", immediate(key) ? "At once" : provider.keys[key].bites);
+  const timing = (key) => {
+    const bites = immediate(key) ? "at once" : provider.keys[key].bites?.replace(/^./, (first) => first.toLowerCase());
+    return bites && h("p.hint", `A change takes effect ${bites}.`);
+  };
 
   async function loadCatalog() {
     try {
@@ -83,7 +86,7 @@ export function settingsPanel(provider, onChanged) {
       key === "model" && catalogState(),
       key === "effort" && catalog && !options.choices.length && h("p.hint", "This model lists no efforts."),
       comparison(key, session),
-      timing(key),
+      session.drift.includes(key) ? h("p.hint", "Not held yet; in force by the next turn.") : timing(key),
       outcome.key === key && outcomeLine(outcome, session));
   }
 
