@@ -1,5 +1,7 @@
 """A rollout outlives the worker that runs it, and a command is never overtaken."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import psutil
 import pytest
@@ -21,6 +23,11 @@ def runner_of(cluster, rollout):
     return next(worker for worker in cluster.workers if worker.name == name)
 
 
+def create_many(fleet, count, *provider, **config):
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(lambda _: fleet.stored(*provider, **config)["id"], range(count)))
+
+
 def start_processes(fleet, count):
     sessions = [fleet.stored() for _ in range(count)]
     for turn in [fleet.api.prompt(session) for session in sessions]:
@@ -35,6 +42,7 @@ def suspend_agents(sessions):
     return processes
 
 
+@pytest.mark.timeout(600)
 @on_each_database
 def test_a_thousand_sessions_end_right_after_the_runner_is_killed_halfway(
     make_cluster, tmp_path, database
@@ -44,11 +52,11 @@ def test_a_thousand_sessions_end_right_after_the_runner_is_killed_halfway(
     providers = {**SCRIPTED, "gated": gated.definition()}
     cluster = make_cluster(database=database, workers=2, providers=providers, settings=PATIENT)
     fleet = Fleet(cluster.api)
-    expected = {fleet.stored()["id"]: "deferred" for _ in range(480)}
-    expected |= {fleet.stored(model="large")["id"]: "unchanged" for _ in range(10)}
-    expected |= {fleet.stored("demo")["id"]: "refused" for _ in range(10)}
-    late = [fleet.stored("gated") for _ in range(450)]
-    expected |= {session["id"]: "deferred" for session in late}
+    expected = dict.fromkeys(create_many(fleet, 480), "deferred")
+    expected |= dict.fromkeys(create_many(fleet, 10, model="large"), "unchanged")
+    expected |= dict.fromkeys(create_many(fleet, 10, "demo"), "refused")
+    late = create_many(fleet, 450, "gated")
+    expected |= dict.fromkeys(late, "deferred")
     live = start_processes(fleet, 50)
 
     rollout = fleet.start(LARGE)

@@ -29,7 +29,7 @@ from midflight_shared.services.audit import audit
 from midflight_shared.services.catalogs import Catalogs
 from midflight_shared.store.unit import Tx
 
-BATCH = 100
+BATCH = 50
 WAVE = 10
 
 _QUEUE = (
