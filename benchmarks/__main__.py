@@ -1,4 +1,5 @@
 import argparse
+import signal
 import tempfile
 from pathlib import Path
 
@@ -29,6 +30,9 @@ def main():
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
     chosen = parser.parse_args().only
     tune_process()
+    signal.signal(
+        signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT)
+    )  # so that we clean up
     report = Report()
     for name in chosen:
         with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:

@@ -99,8 +99,8 @@ class PeerSession(AcpSession):
         return await self._calls.call("POST", f"{self._path}?agent=mock", request)
 
     async def close(self):
+        """Its agent ends with the server: in 0.4.2 a DELETE here did not return."""
         self._stream.close()
-        await self._calls.call("DELETE", self._path)
         self._calls.close()
 
 
