@@ -90,7 +90,7 @@ async def replay(messages):
 
 def test_a_whole_turn_is_read_once_and_survives_the_exit_after_it():
     outcome, host = asyncio.run(replay(TURN))
-    assert (outcome, host.text, host.state) == ("end_turn", "hello", {"session_id": "s"})
+    assert (outcome, host.text, host.state["session_id"]) == ("end_turn", "hello", "s")
     assert (host.usage.input_tokens, host.usage.output_tokens, host.usage.cost_usd) == (4, 2, 0.5)
 
 

@@ -5,6 +5,7 @@ import uuid
 import pytest
 
 from tests.real.chat import lacks
+from tests.real.programs import EVERY, on
 from tests.support import mcp_server
 from tests.support.api import ok
 from tests.support.model_server import Gate, Say
@@ -88,6 +89,7 @@ def test_an_edited_skill_is_caught_before_the_next_turn(open_chat, tmp_path):
     assert not lacks(chat.run(), "Rolls it out", "first reply")
 
 
+@on(*EVERY)
 def test_the_history_follows_a_changed_workspace_there_and_back(open_chat, steady, program):
     (other := steady.workspaces / uuid.uuid4().hex).mkdir()
     chat = open_chat(permission_mode="full_access")

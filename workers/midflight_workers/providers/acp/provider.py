@@ -1,7 +1,8 @@
 """One ACP agent's process, holding one conversation.
 
-The remembered state has `session_id`; `prompted`, once there is history to lose; `defaults`, what
-the agent held before each key was first set; and `cost`, the meter's reading.
+The remembered state has `session_id`; `began_in`, its first workspace; `prompted`, once there is
+history to lose; `defaults`, what the agent held before each key was first set; and `cost`, the
+meter's reading.
 """
 
 import os
@@ -32,6 +33,8 @@ from midflight_workers.providers.process.rpc import METHOD_NOT_FOUND, RequestId,
 # Agents whose names end so finish a turn under its first mode, though they confirm a new one,
 # and leave its commands running when it is cancelled.
 _HEADSTRONG = ("codex-acp",)
+# These accept another working folder for a conversation, and go on working in its first.
+_ROOTED = ("OpenCode",)
 _MOST_RESUME_CRASHES = 2
 
 
@@ -107,7 +110,7 @@ class AcpProvider(Provider):
         finally:
             interrupted = self._interrupted
             self._end_turn(reply)
-        if interrupted and self._headstrong:
+        if interrupted and self._is_among(_HEADSTRONG):
             await self.close()
         return string(reply.get("stopReason")) or "end_turn"
 
@@ -130,9 +133,8 @@ class AcpProvider(Provider):
     def sensitive(self) -> list[str]:
         return self._sensitive
 
-    @property
-    def _headstrong(self) -> bool:
-        return str(self._connection.info.get("name")).endswith(_HEADSTRONG)
+    def _is_among(self, names: tuple[str, ...]) -> bool:
+        return str(self._connection.info.get("name")).endswith(names)
 
     async def _connect(self) -> None:
         env = environment(self.launch)
@@ -159,12 +161,14 @@ class AcpProvider(Provider):
         self._cost = CostMeter({})
         await self._connection.open_new()
         self._state = {}
-        self._remember(session_id=self._connection.session_id)
+        self._remember(session_id=self._connection.session_id, began_in=str(self.launch.workspace))
         if lost:
             self.host.context_lost(lost)
 
     async def _reopen(self) -> str | None:
         """Why the conversation is lost, if it is. One crash may be chance; a second is not."""
+        if self._is_among(_ROOTED) and self._state.get("began_in") != str(self.launch.workspace):
+            return "the agent cannot move a conversation to another workspace"
         for _ in range(_MOST_RESUME_CRASHES):
             try:
                 return await self._connection.reopen(self._state["session_id"])
@@ -195,7 +199,7 @@ class AcpProvider(Provider):
 
     def _would_outrun(self, mode: str) -> bool:
         tightens = rank(mode) < rank(self.held.get("permission_mode"))
-        return tightens and self._in_turn and self._headstrong
+        return tightens and self._in_turn and self._is_among(_HEADSTRONG)
 
     def _own_spelling(self, key: str, value: str) -> str | None:
         if key != "permission_mode":

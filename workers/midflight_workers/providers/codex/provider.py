@@ -58,7 +58,7 @@ class CodexProvider(Provider):
         self._prompting, self._interrupted = True, False
         try:
             turn = await self._run_turn(blocks)
-            if turn.get("status") == "completed":
+            if turn.get("status") == "completed" and self._history.name:
                 await self._bookmark.move_to(['"task_complete"', turn["id"]])
                 self._remember_thread()
         finally:
