@@ -127,7 +127,8 @@ class Child:
         """Send, and wait for `answer(key, …)`. Raises what ended the child, if that comes first."""
         if self._error:
             raise self._error
-        reply = self._requests[key] = asyncio.get_running_loop().create_future()
+        reply: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self._requests[key] = reply
         try:
             self.send(message)
             return await reply
