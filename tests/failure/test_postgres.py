@@ -1,5 +1,7 @@
 """PostgreSQL crashes, stays away, freezes, or commits without saying so."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.failure.relay import Relay
@@ -104,3 +106,15 @@ def test_commits_whose_replies_are_lost_double_no_turn_and_no_event(rig):
     kinds = [event["type"] for event in own if event["type"] != "update"]
     assert kinds == ["turn.queued", "turn.started", "turn.ended"]
     assert [e["data"]["content"]["text"] for e in own if "content" in e["data"]] == ["a", "b", "c"]
+
+
+def test_a_request_that_outlasts_its_nodes_shutdown_is_told_to_try_again(rig):
+    worker, node = rig.add_worker(LONG_LEASE), rig.add_api()
+    worker.freeze()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(node.api.get, "/v1/providers/scripted/models?refresh=true")
+        eventually(lambda: rig.sql("SELECT id FROM jobs WHERE kind = 'probe' AND result IS NULL"))
+        node.drain()
+    reply = waiting.result()
+    assert reply.status_code == 503
+    assert reply.json()["code"] == "shutting_down"
