@@ -1,5 +1,6 @@
 """What every request passes before a route sees it: a token, a role, and the size limits."""
 
+import asyncio
 import codecs
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -38,7 +39,14 @@ class GuardedRoute(APIRoute):
             MutableHeaders(scope=request.scope)["content-type"] = "application/json"
             return await handle(_ParsedRequest(request, body, _parse(body, node.settings)))
 
-        return guarded
+        async def answered(request: Request) -> Response:
+            try:
+                return await guarded(request)
+            except asyncio.CancelledError:  # the server would answer with a bare 500
+                detail = "This node stopped before it could answer. Try again."
+                raise Refusal(503, "shutting_down", detail) from None
+
+        return answered
 
 
 class _ParsedRequest(Request):
