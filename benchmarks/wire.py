@@ -58,7 +58,7 @@ class Connection:
     async def follow(self, path, *counters):
         head = await self._send("GET", path, "Accept: text/event-stream\r\n")
         assert head[9:10] == b"2", head
-        self._following = asyncio.create_task(self._read_chunks(counters))
+        self._following = asyncio.create_task(self._count(counters))
 
     def stop_reading(self):
         self._writer.transport.pause_reading()
@@ -74,8 +74,8 @@ class Connection:
         )
         return (await self._reader.readuntil(b"\r\n\r\n")).lower()
 
-    async def _read_chunks(self, counters):
-        while size := int(await self._reader.readline(), 16):
-            data = (await self._reader.readexactly(size + 2))[:-2]
+    async def _count(self, counters):
+        # Both servers end HTTP chunks between events, so the framing never splits a marker.
+        while data := await self._reader.read(2**20):
             for counter in counters:
                 counter.feed(data)

@@ -49,6 +49,7 @@ def create_app(node: Node) -> FastAPI:
         async with node.running(), asyncio.TaskGroup() as tasks:
             chores = [
                 tasks.create_task(every(seconds / 2, streams.notice_missed_events)),
+                tasks.create_task(every(seconds, streams.end_revoked_streams)),
                 # Also here, so that a lost turn ends even when no worker is left.
                 tasks.create_task(every(seconds, lambda: sweep(node))),
             ]

@@ -13,6 +13,8 @@ from sqlalchemy import bindparam, select
 from midflight_shared.bus.messages import events_channel
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
+from midflight_shared.services.access import Caller
+from midflight_shared.services.tokens import revoked_among
 from midflight_shared.store.frames import Batch, event_lines, read_after
 from midflight_shared.store.tables import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
@@ -41,7 +43,9 @@ class Transcript(StreamingResponse):
 
 
 class _Reader:
-    def __init__(self, cursor: int) -> None:
+    def __init__(self, cursor: int, caller: Caller) -> None:
+        self.token_id = caller.token_id
+        self.revoked = False
         self.cursor = cursor
         self.behind = True  # SQL may have events that the buffer lacks
         self.woken = asyncio.Event()
@@ -82,17 +86,16 @@ class Streams:
         self._readers: dict[str, set[_Reader]] = {}
         self._closing = False
 
-    def __len__(self) -> int:
-        return sum(map(len, self._readers.values()))
-
-    async def follow(self, session: SessionRow, cursor: int) -> AsyncGenerator[bytes]:
+    async def follow(
+        self, session: SessionRow, cursor: int, caller: Caller
+    ) -> AsyncGenerator[bytes]:
         """Whole frames after `cursor`, or `HEARTBEAT`, until the session or the server closes."""
         if session.closed_at and not session.worker_id and cursor >= session.last_event_id:
             return
-        reader = self._join(session.id, cursor)
+        reader = self._join(session.id, _Reader(cursor, caller))
         try:
             yield HEARTBEAT  # so that proxies pass the headers on at once
-            while not self._closing:
+            while not (self._closing or reader.revoked):
                 reader.woken.clear()
                 frames = reader.take() or await self._catch_up(session.id, reader)
                 if frames:
@@ -119,6 +122,15 @@ class Streams:
                 for reader in self._readers.get(session_id, ()):
                     if reader.cursor < latest.get(session_id, 0):
                         reader.offer(None)
+
+    async def end_revoked_streams(self) -> None:
+        readers = [reader for readers in self._readers.values() for reader in readers]
+        if token_ids := {reader.token_id for reader in readers if reader.token_id}:
+            revoked = await self._node.read(partial(revoked_among, token_ids=token_ids))
+            for reader in readers:
+                if reader.token_id in revoked:
+                    reader.revoked = True
+                    reader.woken.set()
 
     def close(self) -> None:
         self._closing = True
@@ -151,12 +163,11 @@ class Streams:
                 return await reader.woken.wait()
         return False
 
-    def _join(self, session_id: str, cursor: int) -> _Reader:
+    def _join(self, session_id: str, reader: _Reader) -> _Reader:
         if session_id not in self._readers:
             self._readers[session_id] = set()
             listener = partial(self._deliver, session_id)
             self._node.subscriber.listen(events_channel(session_id), listener)
-        reader = _Reader(cursor)
         self._readers[session_id].add(reader)
         return reader
 

@@ -114,7 +114,7 @@ class Session(BaseModel):
     agent: str | None
     labels: dict[str, str]
     status: str = Field(description="`idle`, `running`, `waiting`, `invalid` or `closed`.")
-    reason: str | None = Field(description="Why the session is invalid.")
+    reason: str | None = Field(description="Why the session is invalid, or its turns wait.")
     worker: str | None
     config: Config
     overrides: Config

@@ -5,7 +5,7 @@ import pytest
 
 from midflight_api.openapi import OPEN_PATHS
 from tests.support.api import ok
-from tests.support.sessions import patch, problem, scripted
+from tests.support.sessions import patch, problem, scripted, warm
 
 BODIES = {
     "turns": {"prompt": "intruder"},
@@ -143,3 +143,22 @@ def test_sessions_are_filtered_and_paged(api):
     assert listed(q=ids[0]) == ids[:1]
     assert listed(q="%") == []
     problem(api.get("/v1/sessions", params={"limit": 1001}), 400, "invalid_request")
+
+
+def test_revoking_a_token_ends_its_streams(cluster, api):
+    name = f"reader-{uuid.uuid4().hex[:8]}"
+    session, _ = scripted(api)
+    with cluster.client_as("viewer", name).follow(session) as stream:
+        ok(api.delete(f"/v1/tokens/{name}"), 204)
+        assert list(stream) == []
+
+
+def test_a_member_cannot_work_in_the_servers_own_folders(own_cluster, tmp_path):
+    cluster = own_cluster(
+        settings={"EXTRA_WORKSPACE_ROOT": tmp_path, "DATA_DIR": tmp_path / "data"}
+    )
+    member = cluster.client_as("member")
+    session, _ = warm(member)
+    for folder in (tmp_path / "data", tmp_path / "data/scratch"):
+        refusal = problem(patch(member, session, {"workspace": str(folder)}), 400, "invalid_config")
+        assert "server's own files" in refusal["detail"]

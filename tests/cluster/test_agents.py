@@ -173,3 +173,21 @@ def test_apply_stores_all_or_none_and_no_revision_for_no_change(api):
     agents[two]["config"] = {"effort": "low"}
     assert apply() == [("updated", 2), ("unchanged", 1)]
     assert ok(api.get(f"/v1/agents/{one}"))["config"] == {"model": "small"}
+
+
+def test_applying_a_postponed_tightening_again_makes_it_bite_with_no_revision(api):
+    agent = api.create_agent("scripted", permission_mode="full_access")
+    session, handle = scripted(api, agent=agent)
+    held = HeldTurn(api, session, handle, then="write out.txt")
+    agents = {agent["name"]: {"config": {"permission_mode": "read_only"}}}
+    for when in ("next_turn", "auto"):
+        [item] = ok(api.post("/v1/apply", json={"agents": agents, "when": when}))["items"]
+        assert item["revision"] == 2
+    assert held.release()["text"] == "read-only"
+
+
+def test_an_agent_that_is_created_anew_does_not_repeat_an_etag(api):
+    agent = api.create_agent("scripted")
+    ok(api.delete(f"/v1/agents/{agent['name']}"), 204)
+    again = api.create_agent("scripted", name=agent["name"])
+    assert (again["revision"], again["etag"] == agent["etag"]) == (1, False)

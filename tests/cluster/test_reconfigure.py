@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -264,3 +265,25 @@ def test_a_changed_workspace_moves_the_process(cluster, api):
     api.configure(session, permission_mode="full_access")
     api.run(session, "write moved.txt")
     assert (folder / "moved.txt").exists()
+
+
+def test_a_tightening_does_not_wait_for_an_ordinary_change_that_hangs(own_cluster):
+    api = own_cluster(settings={"APPLY_TIMEOUT_SECONDS": 600}).api
+    behaviour = {"hang_live": {"model": ["large"]}}
+    session, agent = scripted(api, behaviour=behaviour, permission_mode="full_access")
+    held = HeldTurn(api, session, agent, then="write out.txt")
+    with ThreadPoolExecutor() as pool:
+        hanging = pool.submit(api.configure, session, when="now", model="large")
+        eventually(lambda: "large" in json.dumps(agent.log("session/set_config_option")))
+        assert api.configure(session, permission_mode="read_only")["applied"] == ["permission_mode"]
+        assert hanging.result()["refused"] == ["model"]
+    assert held.release()["text"] == "read-only"
+
+
+def test_a_key_that_its_provider_has_stopped_supporting_can_be_removed(cluster, api):
+    session, _ = scripted(api, provider="modeless")
+    overrides = json.dumps({"permission_mode": "ask"})
+    cluster.sql(f"UPDATE sessions SET overrides = '{overrides}' WHERE id = '{session['id']}'")
+    assert api.session(session)["status"] == "invalid"
+    assert api.configure(session, permission_mode=None)["deferred"] == ["permission_mode"]
+    api.run(session)

@@ -35,17 +35,19 @@ def test_a_worker_killed_as_a_turn_ends_loses_none_of_it(open_chat, mortal, doom
     assert not chat.events("context.lost")
 
 
-def test_history_that_is_missing_in_whole_or_in_part_is_reported(open_chat, mortal, doomed):
-    gone, cut = open_chat(mortal), open_chat(mortal)
-    gone.run(Say("first reply"))
-    cut.run(Say("first reply"))
+def test_history_that_is_missing_cut_or_damaged_is_reported(open_chat, mortal, doomed):
+    gone, cut, damaged = chats = [open_chat(mortal) for _ in range(3)]
+    for chat in chats:
+        chat.run(Say("first reply"))
     [(last_kept,)] = mortal.sql(f"SELECT max(start) FROM history WHERE session_id = '{cut.id}'")
     cut.run(Say("last reply"))
     doomed.drain()
     mortal.sql(f"DELETE FROM history WHERE session_id = '{gone.id}'")
     mortal.sql(f"DELETE FROM history WHERE session_id = '{cut.id}' AND start > {last_kept}")
+    mortal.sql(f"UPDATE history SET sealed = zeroblob(40) WHERE session_id = '{damaged.id}'")
 
     mortal.add_worker()
-    assert lacks(gone.run(), "first reply") == ["first reply"]
+    for chat in (gone, damaged):
+        assert lacks(chat.run(), "first reply") == ["first reply"]
     assert lacks(cut.run(), "first reply", "last reply") == ["last reply"]
-    assert [len(chat.events("context.lost")) for chat in (gone, cut)] == [1, 1]
+    assert [len(chat.events("context.lost")) for chat in chats] == [1, 1, 1]

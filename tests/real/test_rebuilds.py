@@ -113,3 +113,15 @@ def test_a_rebuild_waits_for_background_work(open_chat, program):
     chat.finish(turn)
     assert chat.files == {"go", "finished"}
     assert not lacks(chat.request, "second prompt", "Be florid", "first reply")
+
+
+def test_a_turn_that_waits_for_background_work_says_so_and_an_interrupt_ends_it(open_chat, program):
+    chat = open_chat(permission_mode="full_access")
+    chat.run(program.background_shell("sleep 600"), Say("first reply"))
+    chat.edit(instructions="Be florid")
+    api = chat.api
+    turn = api.prompt(chat.id, "blocked prompt")
+    assert "background work" in api.session(chat.id)["reason"]
+    api.interrupt(chat.id)
+    api.wait_turn(turn, "cancelled")
+    assert not lacks(chat.run(), "Be florid", "first reply")

@@ -130,3 +130,15 @@ def test_a_newer_rollout_of_the_same_value_outlives_the_olders_rollback(fleet):
     assert fleet.overrides(session) == LARGE
     fleet.roll_back(newer)
     assert fleet.next_prompt(session)["model"] == "small"
+
+
+def test_a_rollback_does_not_follow_a_workspace_that_has_become_a_link(cluster, fleet):
+    folder, other = (cluster.workspaces / f"{name}-{fleet.labels['fleet']}" for name in "ab")
+    folder.mkdir()
+    other.mkdir()
+    session = fleet.stored(workspace=str(folder))
+    rollout = fleet.roll_out({"workspace": None})
+    folder.rmdir()
+    folder.symlink_to(other)
+    assert counted(fleet.roll_back(rollout)) == {"failed": 1}
+    assert fleet.overrides(session) == {}

@@ -217,3 +217,12 @@ def test_every_action_is_audited(fleet):
     assert (entries[0]["by"], entries[0]["after"]["config"]) == ("admin", LARGE)
     edits = fleet.api.items("/v1/audit", target=session["id"])[:2]
     assert [edit["after"] for edit in edits] == [{"model": None}, LARGE]
+
+
+def test_repeating_a_postponed_tightening_makes_it_bite(fleet, tmp_path):
+    _, turn = fleet.busy(f"wait {tmp_path}/gate\nwrite out.txt", permission_mode="full_access")
+    tight = {"permission_mode": "read_only"}
+    assert counted(fleet.roll_out(tight, when="next_turn")) == {"deferred": 1}
+    assert counted(fleet.roll_out(tight)) == {"applied": 1}
+    (tmp_path / "gate").touch()
+    assert fleet.api.wait_turn(turn, "completed")["text"] == "read-only"

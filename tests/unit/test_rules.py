@@ -13,6 +13,7 @@ from midflight_shared.rules.derive import Limits, ceiling_mid_turn, derive, perm
 from midflight_shared.rules.keys import MODE_LIMIT, check_patch, differing, patched
 from midflight_shared.rules.modes import MODES, rank
 from midflight_shared.rules.verdicts import Activity, Verdict, plan
+from midflight_shared.services.reconfigure import why_overruled
 
 PROVIDERS = [
     *map(traits_of, BUILT_IN.values()),
@@ -151,3 +152,9 @@ MODELS = [Model(id="a", efforts=["low"]), Model(id="b", efforts=["low", "high"])
 def test_effort_is_judged_by_the_model(config, touched, unlisted, invalid):
     catalog = Catalog(models=MODELS, default_model="a", accepts_unlisted=unlisted)
     assert list(catalog_problems(config, touched, catalog)) == invalid
+
+
+def test_enabling_tools_that_a_limit_disables_is_never_reported_as_done():
+    held = {"disabled_tools": ["Bash"]}
+    assert "Bash" in why_overruled("disabled_tools", [], held, held)
+    assert why_overruled("disabled_tools", ["Bash"], held, held) is None

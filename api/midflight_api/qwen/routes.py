@@ -169,7 +169,9 @@ async def follow_events(
     session = await context.node.read(lambda tx: find_session(tx, context.caller, session_id))
     if cursor is None or cursor >= session.last_event_id:
         require_open(session)  # whoever has frames left to read still learns how its turn ended
-    response = EventStream(FrameStream(session, cursor, epoch).follow(context.streams))
+    response = EventStream(
+        FrameStream(session, cursor, epoch).follow(context.streams, context.caller)
+    )
     response.headers["X-Qwen-Event-Epoch"] = attach.epoch_of(session)
     return response
 

@@ -12,6 +12,7 @@ from midflight_api.qwen.bodies import Frame
 from midflight_api.qwen.frames import Json, frames_of, notice
 from midflight_api.streams import HEARTBEAT, Streams
 from midflight_shared.encoding import encode
+from midflight_shared.services.access import Caller
 from midflight_shared.store.frames import event_lines
 from midflight_shared.store.tables import SessionRow
 
@@ -36,9 +37,9 @@ class FrameStream:
             self._cursor = 0
         self._notice_end_of_replay()
 
-    async def follow(self, streams: Streams) -> AsyncIterator[bytes]:
+    async def follow(self, streams: Streams, caller: Caller) -> AsyncIterator[bytes]:
         closed = False
-        async with aclosing(streams.follow(self._session, self._cursor)) as chunks:
+        async with aclosing(streams.follow(self._session, self._cursor, caller)) as chunks:
             async for chunk in chunks:
                 arrived_at = time.monotonic()
                 for event in () if chunk == HEARTBEAT else map(orjson.loads, event_lines(chunk)):

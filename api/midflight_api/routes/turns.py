@@ -79,7 +79,7 @@ async def follow_events(
     if cursor > session.last_event_id:
         detail = f"The cursor is past the session's last event, {session.last_event_id}."
         raise Refusal(400, "invalid_cursor", detail, last_event_id=session.last_event_id)
-    return EventStream(context.streams.follow(session, cursor))
+    return EventStream(context.streams.follow(session, cursor, context.caller))
 
 
 @router.get("/sessions/{session_id}/transcript", response_class=Transcript)

@@ -1,6 +1,6 @@
 """What a patch would do to one session: the gates of a single edit, with refusals as results."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
 
@@ -9,9 +9,9 @@ from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.node import Node
 from midflight_shared.providers.traits import Catalog
 from midflight_shared.rollouts.states import Result
-from midflight_shared.rules.derive import permissions
+from midflight_shared.rules.derive import permissions, union
 from midflight_shared.rules.keys import Patch, differing
-from midflight_shared.rules.verdicts import Activity, Verdict, plan
+from midflight_shared.rules.verdicts import Activity, Verdict, plan, tightening
 from midflight_shared.services.access import Caller, require_open
 from midflight_shared.services.catalogs import Catalogs, Value
 from midflight_shared.services.derivation import derivation_of
@@ -95,10 +95,19 @@ def assess(
     report = new_report(**patch.unsupported, **limited)
     report["unsupported"] = list(patch.unsupported)
     report["diff"] = {k: {"before": before.get(k), "after": desired.get(k)} for k in changed}
-    result = Result.DEFERRED if changed or limited else Result.UNCHANGED
-    if changed and session.observed:
-        result, report["restart"] = _forecast(tx, session, session.observed, desired, changed, when)
+    due = union(changed, patch.accepted.keys() & _hurried(session, desired, when))
+    result = Result.DEFERRED if due or limited else Result.UNCHANGED
+    if due and session.observed:
+        result, report["restart"] = _forecast(tx, session, session.observed, desired, due, when)
     return Assessment(result, report, patch, testable=bool(changed) and not after.problem)
+
+
+def _hurried(session: SessionRow, desired: Config, when: str) -> Iterable[str]:
+    """Keys that were left for the next turn, and that `when` wants in the running one."""
+    if not (session.running_turn and session.observed) or when == "next_turn":
+        return ()
+    held = session.observed["config"]
+    return differing(desired, held) if when == "now" else tightening(held, desired)
 
 
 def _report_of(refusal: Refusal) -> Report:

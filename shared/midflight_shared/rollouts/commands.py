@@ -16,10 +16,15 @@ from midflight_shared.rollouts.runs import request_run
 from midflight_shared.rollouts.selection import NOT_OPEN, selected, unknown_ids
 from midflight_shared.rollouts.states import COMMAND_MOVES, Command, Phase, Result, Stage, status_of
 from midflight_shared.rollouts.tables import ROLLOUTS, TARGETS, RolloutRow, TargetRow, save_rollout
-from midflight_shared.rules.keys import MODE_LIMIT, check_patch
+from midflight_shared.rules.keys import check_patch
 from midflight_shared.services.access import Caller
 from midflight_shared.services.audit import audit
-from midflight_shared.services.gates import require_keys, require_provider, require_role_for
+from midflight_shared.services.gates import (
+    require_keys,
+    require_no_limit,
+    require_provider,
+    require_role_for,
+)
 from midflight_shared.services.paging import Window, page_of, read_page
 from midflight_shared.store.tables import SESSIONS
 from midflight_shared.store.unit import Tx
@@ -49,8 +54,7 @@ def check_request(tx: Tx, caller: Caller, request: RolloutRequest) -> None:
     """Refuse a patch that no session could take, whatever its provider."""
     require_keys(request.config)
     require_role_for(caller, request.config)
-    if MODE_LIMIT in request.config:
-        raise InvalidConfig({MODE_LIMIT: "a limit is set on an agent or in the policy"})
+    require_no_limit(request.config)
     if named := request.selector.provider:
         require_provider(tx, named)
     refusals = []

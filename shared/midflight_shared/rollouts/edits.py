@@ -91,6 +91,8 @@ class Editor:
         if patched(session.overrides, restored) != session.overrides:
             # The values were stored once already, perhaps by an admin.
             found = self._assess(session, restored, Caller(self.rollout.created_by, "admin"))
+            if found.patch.accepted.get("workspace") not in (None, restored.get("workspace")):
+                found = Assessment(Result.REFUSED, new_report(workspace="it has become a link"))
             if found.result is Result.REFUSED:
                 refusals = found.report["reasons"].items()
                 add_reasons(target, reasons | {k: f"Not rolled back: {why}" for k, why in refusals})

@@ -55,7 +55,7 @@ def sort_into_buckets(
             buckets.deferred.append(key)
             waits = (
                 _WAITS_BECAUSE[support[key].applied]
-                if outcome.live
+                if outcome.live and key in support
                 else "The next turn starts a process with it."
             )
             buckets.reasons[key] = overruled.get(key) or outcome.reasons.get(key) or waits

@@ -1,6 +1,6 @@
 """The config keys, and the first gate: is each value well formed, and can the provider take it?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -17,18 +17,13 @@ from pydantic import (
 
 from midflight.types import Config, Name
 from midflight_shared.errors import InvalidConfig, describe
+from midflight_shared.providers.definition import Text
 from midflight_shared.providers.traits import Traits
 from midflight_shared.rules.modes import MODES, canonical_mode
 
 MODE_LIMIT = "max_permission_mode"
 MODEL_KEYS = ("model", "plan_model", "small_model")
 ADMIN_KEYS = frozenset({"skills", "mcp_servers", "api_key", MODE_LIMIT})
-
-
-def _without_nul(text: str) -> str:
-    if "\x00" in text:
-        raise ValueError("must not contain NUL")
-    return text
 
 
 def _printable(text: str) -> str:
@@ -43,7 +38,6 @@ def _whole_tool(name: str) -> str:
     return name
 
 
-_Text = Annotated[str, AfterValidator(_without_nul)]
 _Line = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_printable)
 ]
@@ -67,8 +61,8 @@ class _McpServer(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     command: _Line | None = None
-    args: list[_Text | _SecretReference] | None = None
-    env: dict[_Variable, _Text | _SecretReference] | None = None
+    args: list[Text | _SecretReference] | None = None
+    env: dict[_Variable, Text | _SecretReference] | None = None
     url: Annotated[_Line, Field(pattern=r"^https?://")] | _SecretReference | None = None
     headers: dict[_Identifier, _Line | _SecretReference] | None = None
 
@@ -86,7 +80,7 @@ _SHAPES: dict[str, TypeAdapter[Any]] = {
     "effort": TypeAdapter(_Word),
     "permission_mode": TypeAdapter(_Word),
     "disabled_tools": TypeAdapter(Annotated[list[_Tool], Field(max_length=1000)]),
-    "instructions": TypeAdapter(_Text),
+    "instructions": TypeAdapter(Text),
     "max_model_calls": TypeAdapter(Annotated[int, Field(strict=True, ge=1, le=1_000_000)]),
     "workspace": TypeAdapter(_Line),
     "skills": TypeAdapter(list[_Line]),
@@ -103,8 +97,11 @@ class Patch:
     unsupported: dict[str, str]  # key → why
 
 
-def check_patch(raw: Mapping[str, Any], traits: Traits) -> Patch:
-    """Sort keys into accepted and unsupported. One invalid value refuses them all."""
+def check_patch(raw: Mapping[str, Any], traits: Traits, stored: Container[str] = ()) -> Patch:
+    """Sort keys into accepted and unsupported. One invalid value refuses them all.
+
+    A `stored` key can always be removed, even if its provider has since stopped supporting it.
+    """
     accepted: Config = {}
     unsupported: dict[str, str] = {}
     invalid: dict[str, str] = {}
@@ -114,7 +111,9 @@ def check_patch(raw: Mapping[str, Any], traits: Traits) -> Patch:
         except ValueError as error:
             invalid[key[:200]] = str(error)
             continue
-        if why := why_unsupported(key, traits):
+        if parsed is None and key in stored:
+            accepted[key] = None
+        elif why := why_unsupported(key, traits):
             unsupported[key] = why
         elif key == "permission_mode" and parsed and parsed not in traits.modes:
             invalid[key] = f"this provider offers {', '.join(traits.modes)}, and not {parsed}"

@@ -13,6 +13,7 @@ from midflight_shared.store.unit import Tx
 class Caller:
     name: str
     role: str
+    token_id: str | None = None  # None for the admin token of the settings
 
     @property
     def is_admin(self) -> bool:

@@ -38,9 +38,13 @@ from midflight_shared.services.paging import Window, page_of, read_page
 from midflight_shared.store.tables import AGENTS, REVISIONS, AgentRow, RevisionRow
 from midflight_shared.store.unit import Tx
 
+_URGENCY = ("next_turn", "auto", "now")
+
 
 def _view(agent: AgentRow) -> Agent:
-    return Agent.model_validate({**agent.__dict__, "etag": f'"{agent.revision}"'})
+    # Revisions start again at 1 when an agent is deleted and created anew.
+    etag = f'"{agent.revision}.{int(agent.updated_at * 1000):x}"'
+    return Agent.model_validate({**agent.__dict__, "etag": etag})
 
 
 def _stored(tx: Tx, name: str) -> AgentRow | None:
@@ -108,6 +112,17 @@ class _Editor:
         changes = {key: config.get(key) for key in differing(config, agent.config)}
         self.verify(tx, provider, config, changes)
         return agent, changes
+
+    def hurry(self, tx: Tx, agent: AgentRow) -> bool:
+        """Make stored edits as urgent as this request, which repeats them. No new revision."""
+        slower = _URGENCY[: _URGENCY.index(self._when)]
+        keys = [key for key, (when, _) in agent.timing.items() if when in slower]
+        if keys:
+            timing = {**agent.timing, **{key: [self._when, time.time()] for key in keys}}
+            tx.connection.execute(
+                update(AGENTS).where(AGENTS.c.name == agent.name), {"timing": timing}
+            )
+        return bool(keys)
 
     def save(self, tx: Tx, agent: AgentRow, changes: Config) -> AgentRow:
         now, by = time.time(), self._caller.name
@@ -186,14 +201,17 @@ async def delete_agent(node: Node, caller: Caller, name: str, if_match: str | No
 async def apply_agents(node: Node, caller: Caller, request: ApplyRequest) -> Applied:
     editor = _Editor(node, caller, request.when)
 
-    def apply_one(tx: Tx, name: str) -> AppliedAgent:
+    def apply_one(tx: Tx, name: str, touched: list[str]) -> AppliedAgent:
         try:
             agent, changes = editor.define(tx, name, request.agents[name], _stored(tx, name))
         except Refusal as refusal:
             raise _located(refusal, name) from refusal
         action = "created" if not agent.revision else "updated" if changes else "unchanged"
-        if action != "unchanged" and not request.dry_run:
+        if tx.writing and action != "unchanged":
             editor.save(tx, agent, changes)
+            touched.append(name)
+        elif tx.writing and editor.hurry(tx, agent):
+            touched.append(name)
         diff = {
             key: Change(before=agent.config.get(key), after=new) for key, new in changes.items()
         }
@@ -201,9 +219,9 @@ async def apply_agents(node: Node, caller: Caller, request: ApplyRequest) -> App
         return AppliedAgent(name=name, action=action, revision=revision, diff=diff)
 
     def apply_all(tx: Tx) -> tuple[list[AppliedAgent], Notice | None]:
-        items = [apply_one(tx, name) for name in sorted(request.agents)]
-        changed = [item.name for item in items if item.action != "unchanged"]
-        return items, announce(tx, node, changed) if changed and tx.writing else None
+        touched: list[str] = []
+        items = [apply_one(tx, name, touched) for name in sorted(request.agents)]
+        return items, announce(tx, node, touched) if touched else None
 
     run = editor.catalogs.read if request.dry_run else editor.catalogs.write
     items, notice = await run(apply_all)

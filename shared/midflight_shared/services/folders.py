@@ -26,11 +26,19 @@ def check_workspace(settings: Settings, caller: Caller, given: str, own: str | N
             raise ValueError(f"{given} belongs to another session")
         if roots[0].is_relative_to(folder):
             raise ValueError(f"{given} holds other sessions' folders; choose a folder inside it")
-        if settings.data_dir.is_relative_to(folder):
-            raise ValueError(f"{given} holds the server's own files; choose a folder inside it")
+        if _overlaps_data(settings, folder):
+            raise ValueError(f"{given} holds the server's own files")
     if not (os.path.isdir(folder) or folder == roots[0]):
         raise ValueError(f"{given} is not a folder")
     return str(folder)
+
+
+def _overlaps_data(settings: Settings, folder: Path) -> bool:
+    data = settings.data_dir
+    roots_inside = (root for root in settings.workspace_roots if data in root.parents)
+    if any(folder.is_relative_to(root) for root in roots_inside):
+        return False
+    return data.is_relative_to(folder) or folder.is_relative_to(data)
 
 
 def check_skill(given: str) -> str:

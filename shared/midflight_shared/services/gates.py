@@ -26,6 +26,11 @@ def require_role_for(caller: Caller, raw: Mapping[str, Any]) -> None:
         raise Refusal(403, "forbidden", f"Only an admin may set {', '.join(reserved)}.")
 
 
+def require_no_limit(raw: Mapping[str, Any]) -> None:
+    if MODE_LIMIT in raw:
+        raise InvalidConfig({MODE_LIMIT: "a limit is set on an agent or in the policy"})
+
+
 def vet(
     tx: Tx,
     catalogs: Catalogs,
@@ -39,9 +44,9 @@ def vet(
     """`own_workspace` is the session's own folder, and None for an agent."""
     require_role_for(caller, raw)
     require_provider(tx, provider)
-    if own_workspace and MODE_LIMIT in raw:
-        raise InvalidConfig({MODE_LIMIT: "a limit is set on an agent or in the policy"})
-    patch = check_patch(raw, tx.settings.traits[provider])
+    if own_workspace:
+        require_no_limit(raw)
+    patch = check_patch(raw, tx.settings.traits[provider], current)
     accepted, unsupported = dict(patch.accepted), dict(patch.unsupported)
 
     invalid = {

@@ -106,6 +106,9 @@ def why_overruled(key: str, value: Any, committed: Config, latest: Config) -> st
         return "A later edit has replaced it."
     if key == "permission_mode" and value not in (None, committed.get(key)):
         return f"Stored, but a limit holds the session to {committed[key]}."
+    if key == "disabled_tools" and value == [] and committed.get(key):
+        # A longer list adds to the limits' own, and is held in full.
+        return f"Stored, but a limit keeps {', '.join(committed[key])} disabled."
     return None
 
 

@@ -32,6 +32,8 @@ from midflight_shared.services.paging import Window, read_page
 from midflight_shared.store.tables import LABELS, SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx, drift_of
 
+_WAITING = "Queued turns need a new process, and wait for background work. An interrupt stops it."
+
 
 def etag_of(session: SessionRow) -> str:
     # An override can change without changing the effective config, and the reverse.
@@ -42,7 +44,7 @@ def _fields(session: SessionRow) -> dict[str, Any]:
     return {
         **session.__dict__,
         "status": session.current_status().value,
-        "reason": session.invalid_reason,
+        "reason": session.invalid_reason or (_WAITING if session.waits_for_background() else None),
         "worker": session.worker_name if session.worker_id else None,
         "drift": drift_of(session),
         "etag": etag_of(session),

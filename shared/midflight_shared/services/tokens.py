@@ -31,7 +31,12 @@ async def authenticate(node: Node, token: bytes) -> Caller | None:
     if hmac.compare_digest(token, node.settings.admin_token_value.encode()):
         return ADMIN
     found = await node.read(lambda tx: tx.first(TokenRow, _BY_DIGEST, digest=_digest(token)))
-    return Caller(found.name, found.role) if found else None
+    return Caller(found.name, found.role, found.id) if found else None
+
+
+def revoked_among(tx: Tx, token_ids: set[str]) -> set[str]:
+    standing = select(TOKENS.c.id).where(TOKENS.c.id.in_(token_ids))
+    return token_ids.difference(tx.connection.scalars(standing))
 
 
 def issue_token(tx: Tx, caller: Caller, request: TokenRequest) -> IssuedToken:

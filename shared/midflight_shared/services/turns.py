@@ -149,6 +149,7 @@ def interrupt(tx: Tx, session: SessionRow) -> Interrupted:
     turn_id = session.running_turn
     if not turn_id and (waiting := next_turn(tx, session)):
         turn_id = waiting.id
+        session.interrupt_requested |= session.waits_for_background()
         end_turn(tx, session, waiting, Ending(TurnStatus.CANCELLED, "interrupted"))
     elif session.worker_id:
         session.interrupt_requested = True

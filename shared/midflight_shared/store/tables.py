@@ -171,6 +171,11 @@ class SessionRow(SQLModel):
     usage: dict[str, Any] = Field(default={}, sa_type=Json)
     status: str = SessionStatus.IDLE  # written at commit, for queries
 
+    def waits_for_background(self) -> bool:
+        """Whether queued turns need a new process, which would cut the old one's work."""
+        background = bool(self.observed and self.observed["background"])
+        return background and self.queued_turns > 0 and not self.running_turn
+
     def current_status(self) -> SessionStatus:
         if self.closed_at:
             return SessionStatus.CLOSED

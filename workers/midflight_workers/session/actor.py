@@ -141,6 +141,10 @@ class Actor:
             raise RuntimeError("the session has a running turn that its actor does not know")
         return view
 
+    async def _peek(self) -> View:
+        self.poke()  # whatever this sees is for the next pass to act on
+        return await self._ledger.run(partial(records.look, offer=None, approvals=[]))
+
     async def _converge(self, view: View) -> Reconciled:
         session, process = view.session, self._process
         if session.closed_at or self._evicted:
@@ -156,13 +160,14 @@ class Actor:
         if not (process and process.ready):
             return Reconciled(Verdict.CURRENT)
 
-        reconciled = await reconcile(self._settings, process, view)
+        reconciled = await reconcile(self._settings, process, view, self._peek)
         if reconciled.verdict is Verdict.FAILED:
             reason = "policy_tightened" if reconciled.keys else "reconcile_failed"
             await self._kill(reason, next(iter(reconciled.reasons.values())))
             return reconciled
-        # Only now: an allowed call must not run ahead of a tightening.
-        process.approvals.settle(view)
+        # An allowed call must not run ahead of a tightening, nor of one that has come since.
+        if not self._poked.is_set():
+            process.approvals.settle(view)
         if reconciled.close:
             await self._close_process()
         elif reconciled.verdict is Verdict.PATCHED:

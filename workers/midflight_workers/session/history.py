@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import os
 import zlib
 from collections import defaultdict
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from cryptography.exceptions import InvalidTag
 from sqlalchemy import delete, select
 
 from midflight_shared.node import Node
@@ -16,6 +18,8 @@ from midflight_shared.store.tables import HISTORY, HistoryRow, SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.providers.base import Provider
 from midflight_workers.writer import Ledger
+
+log = logging.getLogger(__name__)
 
 _PIECE_BYTES = 4 * 1024 * 1024
 _CHECKED_BYTES = 4096
@@ -62,23 +66,32 @@ class History:
         return f"history {self._ledger.session_id} {name} {start}"
 
     def _write_files(self, folder: Path, pieces: list[HistoryRow]) -> None:
-        contents: dict[str, bytearray] = defaultdict(bytearray)
+        files: dict[str, list[HistoryRow]] = defaultdict(list)
         for piece in pieces:
-            packed = self._vault.open(piece.sealed, self._context(piece.name, piece.start))
-            contents[piece.name] += zlib.decompress(packed)
-        for name, content in contents.items():
-            path = folder / name
-            if not _inside(folder, path):
-                raise OSError(f"{path} is a link that leads out of the history folder")
-            # A local file that goes further holds the end of a turn that was cut short.
-            if not (path.exists() and path.read_bytes().startswith(content)):
-                self._make_folders(path.parent)
-                path.unlink(missing_ok=True)
-                with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
-                    file.write(content)
-                self._provider.launch.hand_over(path)
-            tail = _digest(bytes(content[-_CHECKED_BYTES:]))
-            self._saved[name] = _Saved(path.stat().st_ino, len(content), tail)
+            files[piece.name].append(piece)
+        for name, parts in files.items():
+            try:
+                self._write_file(folder, name, b"".join(map(self._content, parts)))
+            except (InvalidTag, OSError) as error:
+                # The provider then finds its history short or missing, and reports the loss.
+                log.warning("Could not restore %s of the provider's history: %r", name, error)
+
+    def _content(self, piece: HistoryRow) -> bytes:
+        packed = self._vault.open(piece.sealed, self._context(piece.name, piece.start))
+        return zlib.decompress(packed)
+
+    def _write_file(self, folder: Path, name: str, content: bytes) -> None:
+        path = folder / name
+        if not _inside(folder, path):
+            raise OSError(f"{path} is a link that leads out of the history folder")
+        # A local file that goes further holds the end of a turn that was cut short.
+        if not (path.exists() and path.read_bytes().startswith(content)):
+            self._make_folders(path.parent)
+            path.unlink(missing_ok=True)
+            with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+                file.write(content)
+            self._provider.launch.hand_over(path)
+        self._saved[name] = _Saved(path.stat().st_ino, len(content), _digest(content))
 
     def _make_folders(self, folder: Path) -> None:
         if not folder.exists():

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
+from typing import Any
 
 from midflight.types import Config
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.derive import PERMISSION_KEYS, union
-from midflight_shared.rules.verdicts import Activity, Verdict, drift, plan
+from midflight_shared.rules.verdicts import Activity, Verdict, drift, plan, tightening
 from midflight_shared.settings import Settings
 from midflight_workers.providers.base import ProviderError
 from midflight_workers.session.process import Process
@@ -15,6 +17,9 @@ from midflight_workers.session.records import View
 
 log = logging.getLogger(__name__)
 
+Peek = Callable[[], Awaitable[View]]
+
+_PEEK_SECONDS = 0.25
 _CANNOT_HOLD = "This provider cannot tighten work that is running, so the process was stopped."
 
 
@@ -43,10 +48,10 @@ def pending_keys(process: Process, view: View) -> list[str]:
     return union(keys, ["skills"] if process.skills_edited else [])
 
 
-async def reconcile(settings: Settings, process: Process, view: View) -> Reconciled:
+async def reconcile(settings: Settings, process: Process, view: View, peek: Peek) -> Reconciled:
     """Fails closed: if reconciling itself goes wrong, nothing is known of the process."""
     try:
-        return await _reconcile(settings, process, view)
+        return await _reconcile(settings, process, view, peek)
     except Exception as error:
         log.error("Reconcile failed: %s", process.transcript.trace_of(error))
         keys = [key for key in pending_keys(process, view) if key in PERMISSION_KEYS]
@@ -54,7 +59,7 @@ async def reconcile(settings: Settings, process: Process, view: View) -> Reconci
         return Reconciled(Verdict.FAILED, keys, {**dict.fromkeys(keys, why), "process": why})
 
 
-async def _reconcile(settings: Settings, process: Process, view: View) -> Reconciled:
+async def _reconcile(settings: Settings, process: Process, view: View, peek: Peek) -> Reconciled:
     session = view.session
     activity = Activity(bool(session.running_turn), process.background, session.queued_turns > 0)
     rotated = process.secret_versions != session.secret_versions
@@ -78,7 +83,10 @@ async def _reconcile(settings: Settings, process: Process, view: View) -> Reconc
     if refused := await _apply(process, steps.tighten, deadline, settings):
         reasons = {key: f"{why} The process was stopped." for key, why in refused.items()}
         return Reconciled(Verdict.FAILED, list(refused), reasons)
-    if refused := await _apply(process, steps.change, deadline, settings):
+    applying = _apply(process, steps.change, deadline, settings)
+    if steps.change and activity.busy:
+        applying = _unless_overtaken(applying, steps.change, view, peek)
+    if refused := await applying:
         process.refusals.update(refused)
         reasons = {key: f"{why} A new process will have it." for key, why in refused.items()}
         idle = not activity.busy
@@ -86,6 +94,24 @@ async def _reconcile(settings: Settings, process: Process, view: View) -> Reconc
     if steps.verdict is Verdict.REBUILD:
         return Reconciled(Verdict.REBUILD, pending_keys(process, view))
     return Reconciled(steps.verdict, union(steps.tighten, steps.change))
+
+
+async def _unless_overtaken(
+    applying: Coroutine[Any, Any, dict[str, str]], changes: Config, view: View, peek: Peek
+) -> dict[str, str]:
+    """An agent that is slow over an ordinary change must not hold up a stop or a tightening."""
+    task = asyncio.create_task(applying)
+    try:
+        while not (await asyncio.wait([task], timeout=_PEEK_SECONDS))[0]:
+            later = await peek()
+            stopping = later.interrupted or later.session.closed_at or later.session.invalid_reason
+            if (
+                stopping or tightening(view.session.ceiling, later.session.ceiling)
+            ) and task.cancel():
+                return dict.fromkeys(changes, "Something more urgent came before its confirmation.")
+        return task.result()
+    finally:
+        task.cancel()
 
 
 async def _apply(
