@@ -122,10 +122,12 @@ class _Worker:
         patient = asyncio.create_task(self._keep_draining(runtime, now=False))
         hurried = asyncio.create_task(self._hurry.wait())
         waits = (patient, hurried)
-        await asyncio.wait(waits, timeout=settings.drain_seconds, return_when="FIRST_COMPLETED")
-        for wait in waits:
-            wait.cancel()
-        await asyncio.gather(*waits, return_exceptions=True)
+        try:
+            await asyncio.wait(waits, timeout=settings.drain_seconds, return_when="FIRST_COMPLETED")
+        finally:  # also when the lease is lost meanwhile
+            for wait in waits:
+                wait.cancel()
+            await asyncio.gather(*waits, return_exceptions=True)
         with suppress(TimeoutError):
             async with asyncio.timeout(settings.interrupt_timeout_seconds + 5):
                 await self._keep_draining(runtime, now=True)
