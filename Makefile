@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --prefix .agents
 AGENTS := @zed-industries/codex-acp@0.16.0 @qwen-code/sdk@0.1.14
 
-.PHONY: up demo test lint install agents
+.PHONY: up demo test lint bench install agents
 
 # Pass options with ARGS, as in: make up ARGS="--workers 2 --flower"
 up: .venv/.installed
@@ -21,11 +22,16 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Needs redis-server, PostgreSQL and Node.js. Choose parts with ARGS="--only latency streaming".
+bench: install
+	$(NPM_INSTALL) @sandbox-agent/cli@0.4.2
+	$(BIN)/python -m benchmarks $(ARGS)
+
 install: .venv/.installed-dev
 
 # Third-party programs that some tests drive. Needs Node.js.
 agents:
-	npm install --no-package-lock --no-audit --no-fund --prefix .agents $(AGENTS)
+	$(NPM_INSTALL) $(AGENTS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "midflight needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'

@@ -14,8 +14,7 @@ from tests.support.model_server import ModelServer
 
 SESSIONS, EVENTS = 50, 2000
 BURSTS = 5
-ROUNDS, SAMPLES = 10, 30
-PAUSE_SECONDS = 0.005
+ROUNDS, SAMPLES = 20, 50
 
 
 def models():
@@ -54,7 +53,6 @@ async def interleaved(measures):
         for name, measure in measures.items():
             for _ in range(SAMPLES):
                 samples[name].append(await measure())
-                await asyncio.sleep(PAUSE_SECONDS)
     return {name: median(taken) for name, taken in samples.items()}
 
 

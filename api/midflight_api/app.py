@@ -46,10 +46,12 @@ def create_app(node: Node) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         seconds = node.settings.sweep_seconds
+        heartbeat_seconds = node.settings.stream_heartbeat_seconds
         async with node.running(), asyncio.TaskGroup() as tasks:
             chores = [
                 tasks.create_task(every(seconds / 2, streams.notice_missed_events)),
                 tasks.create_task(every(seconds, streams.end_revoked_streams)),
+                tasks.create_task(every(heartbeat_seconds, streams.send_heartbeats)),
                 # Also here, so that a lost turn ends even when no worker is left.
                 tasks.create_task(every(seconds, lambda: sweep(node))),
             ]

@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 
@@ -46,6 +45,7 @@ class _Reader:
     def __init__(self, cursor: int, caller: Caller) -> None:
         self.token_id = caller.token_id
         self.revoked = False
+        self.heartbeat_due = False
         self.cursor = cursor
         self.behind = True  # SQL may have events that the buffer lacks
         self.woken = asyncio.Event()
@@ -102,8 +102,11 @@ class Streams:
                     yield frames
                     if _LAST_FRAME in frames:
                         return
-                elif not await self._wait(reader):
+                elif reader.heartbeat_due:
+                    reader.heartbeat_due = False
                     yield HEARTBEAT
+                else:
+                    await reader.woken.wait()
         finally:
             self._leave(session.id, reader)
 
@@ -123,8 +126,14 @@ class Streams:
                     if reader.cursor < latest.get(session_id, 0):
                         reader.offer(None)
 
+    async def send_heartbeats(self) -> None:
+        """To all at once: a timer for each stream would keep waking an idle node."""
+        for reader in self._all_readers():
+            reader.heartbeat_due = True
+            reader.woken.set()
+
     async def end_revoked_streams(self) -> None:
-        readers = [reader for readers in self._readers.values() for reader in readers]
+        readers = self._all_readers()
         if token_ids := {reader.token_id for reader in readers if reader.token_id}:
             revoked = await self._node.read(partial(revoked_among, token_ids=token_ids))
             for reader in readers:
@@ -157,11 +166,8 @@ class Streams:
     async def _stored(self, session_id: str, cursor: int) -> Batch | None:
         return await self._node.read(lambda tx: read_after(tx.connection, session_id, cursor))
 
-    async def _wait(self, reader: _Reader) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._node.settings.stream_heartbeat_seconds):
-                return await reader.woken.wait()
-        return False
+    def _all_readers(self) -> list[_Reader]:
+        return [reader for readers in self._readers.values() for reader in readers]
 
     def _join(self, session_id: str, reader: _Reader) -> _Reader:
         if session_id not in self._readers:

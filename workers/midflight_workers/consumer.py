@@ -12,13 +12,12 @@ from typing import Any, Protocol
 from celery import Celery
 from celery.worker import state
 from celery.worker.consumer import Consumer as CeleryConsumer
-from kombu import Connection
+from kombu import Connection, Exchange, Queue
 
 from midflight_shared.broker import celery_hostname, make_celery
 from midflight_shared.bus import messages
 from midflight_shared.bus.messages import Outbox, Task, session_queue, worker_queue
 from midflight_shared.bus.results import channel_for
-from midflight_shared.bus.sender import bare_queue
 from midflight_shared.encoding import encode
 from midflight_shared.node import Node
 
@@ -106,7 +105,7 @@ class Consumer:
 
     def _consume(self) -> None:
         app = self._app
-        app.conf.task_queues = [bare_queue(self._own_queue)]
+        app.conf.task_queues = [_bare_queue(self._own_queue)]
         app.conf.task_default_queue = self._own_queue
         app.conf.broker_transport_options["health_check_interval"] = _HEALTH_CHECK_SECONDS
         for name in (messages.TURN, messages.RECONFIGURE, messages.WAKE):
@@ -143,7 +142,7 @@ class Consumer:
         wanted = {self._own_queue, *self._wanted.copy()}
         queues, consumer = self._app.amqp.queues, self._controller.consumer
         for name in wanted - self._consumed:
-            queues.add(bare_queue(name))
+            queues.add(_bare_queue(name))
             consumer.add_task_queue(name)
             self._consumed.add(name)
         for name in self._consumed - wanted:
@@ -152,6 +151,11 @@ class Consumer:
             self._consumed.remove(name)
         if question:
             self._node.sender.send(Outbox([(channel_for(question), encode([question, {}]))]))
+
+
+def _bare_queue(name: str) -> Queue:
+    """Just a Redis list. A declared queue would leave keys and cache entries behind."""
+    return Queue(name, Exchange(""), routing_key=name, no_declare=True)
 
 
 def _register(app: Celery, name: str, handler: Callable[..., None]) -> None:

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import redis
-from kombu import Exchange, Queue
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from midflight_shared.broker import SEND_TIMEOUT_SECONDS, celery_hostname, make_celery
-from midflight_shared.bus.messages import JobEvent, Outbox, Task
+from midflight_shared.bus.envelopes import Envelopes
+from midflight_shared.bus.messages import WAKE, JobEvent, Outbox, Task
+from midflight_shared.bus.pipe import Command, Pipe
 from midflight_shared.metrics.meter import Meter
 from midflight_shared.settings import Settings
 
@@ -22,11 +23,6 @@ log = logging.getLogger(__name__)
 _REST_SECONDS = 0.5
 _REPORT_SECONDS = 0.25
 _MOST_UNSENT_REPORTS = 20_000
-
-
-def bare_queue(name: str) -> Queue:
-    """Just a Redis list. A declared queue would leave keys and cache entries behind."""
-    return Queue(name, Exchange(""), routing_key=name, no_declare=True)
 
 
 class Sender:
@@ -38,7 +34,10 @@ class Sender:
             socket_timeout=SEND_TIMEOUT_SECONDS,
             socket_connect_timeout=SEND_TIMEOUT_SECONDS,
             retry=Retry(NoBackoff(), 0),
+            protocol=2,
         )
+        self._pipe = Pipe(self.redis.connection_pool)
+        self._envelopes = Envelopes(self.celery)
         self._resting_until = 0.0
         self._failing = False
         self._reports: deque[JobEvent] = deque(maxlen=_MOST_UNSENT_REPORTS)
@@ -51,27 +50,26 @@ class Sender:
         if outbox.job_events:
             self._reports.extend(outbox.job_events)
             self._has_reports.set()
-        if time.monotonic() < self._resting_until:
-            return
-        with self._tolerating_outage():
-            self._publish(outbox.published)
-            for task in outbox.tasks:
-                self._enqueue(task)
-            if outbox.dropped_queues:
-                self.redis.delete(*outbox.dropped_queues)
+        commands: list[Command] = [("PUBLISH", *message) for message in outbox.published]
+        commands += map(self._envelopes.command_for, outbox.tasks)
+        commands += [("DEL", queue) for queue in outbox.dropped_queues]
+        if commands and time.monotonic() >= self._resting_until:
+            with self._tolerating_outage():
+                self._pipe.write(commands)
+                self._failing = False
 
     def warm_up(self) -> None:
-        """Pay for imports and connections now, and not in the first request."""
-        with self._tolerating_outage(), self.celery.producer_or_acquire() as producer:
-            _ = producer.channel, self.celery.amqp.router, self.celery.backend
-            self.redis.ping()
+        """Pay for imports and the connection now, and not in the first request."""
+        self._envelopes.command_for(Task("nowhere", WAKE, []))
+        with self._tolerating_outage():
+            self._pipe.write([("PING",)])
 
     def flush_reports(self) -> None:
         with self._reporting, self._tolerating_outage():
             reports = list(self._reports)
             if not reports:
                 return
-            with self.celery.connection_for_write() as connection:
+            with self.celery.connection_or_acquire() as connection:
                 dispatcher = self.celery.events.Dispatcher(
                     connection, buffer_while_offline=False, buffer_group={"task"}, buffer_limit=500
                 )
@@ -81,24 +79,6 @@ class Sender:
                 dispatcher.flush()
             for _ in reports:
                 self._reports.popleft()
-
-    def _publish(self, messages: list[tuple[str, bytes]]) -> None:
-        if messages:
-            pipeline = self.redis.pipeline(transaction=False)
-            for channel, message in messages:
-                pipeline.publish(channel, message)
-            pipeline.execute()
-            self._failing = False
-
-    def _enqueue(self, task: Task) -> None:
-        self.celery.send_task(
-            task.name,
-            task.ids,
-            task_id=task.job_id,
-            queue=bare_queue(task.queue),  # type: ignore[arg-type]
-            declare=[],
-            ignore_result=True,
-        )
 
     def _report_forever(self) -> None:
         # Batched on a thread of their own, so that Flower costs a prompt nothing.

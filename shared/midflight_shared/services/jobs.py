@@ -51,13 +51,15 @@ def ask_owner(tx: Tx, node: Node, session: SessionRow) -> str | None:
     return job.id
 
 
-def finish_job(tx: Tx, job_id: str, worker_name: str | None, result: Result) -> None:
-    """A result with an `error` is a failure."""
+def finish_job(
+    tx: Tx, job_id: str, worker_name: str | None, result: Result, hint: Result | None = None
+) -> None:
+    """A result with an `error` is a failure. `hint` joins it on pub/sub only, to save a read."""
     created_at = tx.connection.scalar(_FINISH, {"_id": job_id, "result": result})
     if created_at is None:
         return
     runtime = time.time() - created_at
-    tx.outbox.published.append((channel_for(job_id), encode([job_id, result])))
+    tx.outbox.published.append((channel_for(job_id), encode([job_id, result | (hint or {})])))
     if "error" in result or result.get("verdict") == Verdict.FAILED:
         cause = result.get("code", Verdict.FAILED)
         tx.outbox.report("failed", job_id, worker_name, runtime=runtime, exception=cause)

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from midflight.types import Config, Reconfigured, When
+from midflight_shared.bus.results import Result
 from midflight_shared.errors import DatabaseUnavailable, InvalidConfig, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.buckets import Buckets, Outcome, sort_into_buckets
@@ -25,7 +26,7 @@ from midflight_shared.services.gates import (
 )
 from midflight_shared.services.jobs import answer_seconds, ask_owner, await_job
 from midflight_shared.services.sessions import etag_of, session_view
-from midflight_shared.store.tables import SessionRow
+from midflight_shared.store.tables import SessionRow, row_from
 from midflight_shared.store.unit import Tx
 
 _UNANSWERED = (
@@ -83,8 +84,7 @@ async def settle_edit(node: Node, edit: Edit) -> tuple[Buckets, SessionRow]:
     if edit.job_id:
         result = await await_job(node, edit.job_id, answer_seconds(node))
         outcome = _unanswered(edited) if result is None else Outcome.model_validate(result)
-        with suppress(DatabaseUnavailable):  # the edit is stored, so the reply is no error
-            latest = await node.read(lambda tx: tx.session(edited.id) or edited)
+        latest = await _latest(node, edited, result)
     overruled = {
         key: why
         for key, value in edit.patch.accepted.items()
@@ -92,6 +92,14 @@ async def settle_edit(node: Node, edit: Edit) -> tuple[Buckets, SessionRow]:
     }
     support = node.settings.traits[edited.provider].keys
     return sort_into_buckets(edit.patch, outcome, support, overruled), latest
+
+
+async def _latest(node: Node, edited: SessionRow, result: Result | None) -> SessionRow:
+    if result and "session" in result:
+        return row_from(SessionRow, result["session"])
+    with suppress(DatabaseUnavailable):  # the edit is stored, so the reply is no error
+        return await node.read(lambda tx: tx.session(edited.id) or edited)
+    return edited
 
 
 def _unanswered(session: SessionRow) -> Outcome:

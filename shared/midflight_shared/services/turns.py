@@ -19,7 +19,7 @@ from midflight_shared.services.endings import TURN, Ending, end_turn, next_turn,
 from midflight_shared.services.gates import require_provider
 from midflight_shared.services.ownership import place
 from midflight_shared.services.paging import Window, page_of, read_page
-from midflight_shared.store.tables import TURNS, SessionRow, TurnRow
+from midflight_shared.store.tables import TURNS, SessionRow, TurnRow, row_from
 from midflight_shared.store.unit import Tx
 
 _BY_KEY = select(TURNS).where(
@@ -77,7 +77,7 @@ def submit_turn(
         place(tx, session)
     tx.wake(session, messages.TURN, turn_id)
     tx.outbox.report_job("sent", turn_id, None, messages.TURN, session_id)
-    return turn_view(tx, TurnRow.model_construct(**columns))
+    return turn_view(tx, row_from(TurnRow, columns))
 
 
 def _check_admission(tx: Tx, session: SessionRow, prompt: Prompt) -> None:

@@ -7,10 +7,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from sqlalchemy import exc
+from sqlalchemy import Connection, exc
 
 from midflight_shared.bus.messages import Outbox
 from midflight_shared.errors import DatabaseUnavailable
@@ -32,6 +32,7 @@ class Database:
         self._settings = settings
         self._send = send
         self._failing = False
+        self._idle: list[Connection] = []
         self.engine = make_engine(settings, threads)
         self.threads = ThreadPoolExecutor(threads, thread_name_prefix="sql")
 
@@ -49,13 +50,36 @@ class Database:
         if exclusive and not _SQLITE_WRITERS.acquire(timeout=self._settings.sql_timeout_seconds):
             raise exc.TimeoutError("the database is locked")
         try:
-            with self.engine.connect() as connection:
+            with self._connection() as connection:
                 if writing:
                     begin(connection)
                 yield Tx(connection, self._settings, writing=writing)
         finally:
             if exclusive:
                 _SQLITE_WRITERS.release()
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        """Kept open between uses, since a pool's checkout costs as much as a query."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self.engine.connect()
+        try:
+            yield connection
+            connection.rollback()
+        except BaseException as error:
+            connection.close()
+            # When the server has gone, the other connections have gone with it.
+            if isinstance(error, exc.DBAPIError) and error.connection_invalidated:
+                self._close_idle()
+            raise
+        self._idle.append(connection)
+
+    def _close_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     async def _run(self, work: Work[Value], *, writing: bool) -> Value:
         patience = self._settings.sql_timeout_seconds
@@ -98,4 +122,5 @@ class Database:
 
     def close(self) -> None:
         self.threads.shutdown(wait=False, cancel_futures=True)
+        self._close_idle()
         self.engine.dispose()

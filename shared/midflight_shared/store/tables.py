@@ -3,6 +3,7 @@
 Each `…Row` is a plain model, cheap enough for the hot paths, and `table_of` makes its table.
 """
 
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import orjson
@@ -47,11 +48,15 @@ def table_of(row: type[SQLModel], name: str, *indexes: Index) -> Table:
     return SQLModel.metadata.tables[name]
 
 
+def row_from(model: type[Model], values: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Model:
+    """A model from values that we wrote, so without validation or defaults."""
+    made: Model = model.__new__(model)
+    made.__dict__.update(values)
+    return made
+
+
 def load(model: type[Model], row: Row[Any]) -> Model:
-    """A model from a row that we wrote, so without validation."""
-    loaded: Model = model.__new__(model)
-    loaded.__dict__.update(zip(row._fields, row, strict=True))
-    return loaded
+    return row_from(model, zip(row._fields, row, strict=True))
 
 
 def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:

@@ -18,6 +18,7 @@ Value = TypeVar("Value")
 
 _ONE = select(SESSIONS).where(SESSIONS.c.id == bindparam("id"))
 _LOCK_ONE = _ONE.with_for_update()
+_LOCK_ONE_FREE = _ONE.with_for_update(skip_locked=True)
 # Always in the same order, so that two transactions cannot deadlock.
 _LOCK_MANY = (
     select(SESSIONS)
@@ -81,8 +82,12 @@ class Tx:
         return self.first(SessionRow, _ONE, id=session_id) is not None
 
     def lock(self, ids: Iterable[str], *, skip_locked: bool = False) -> list[SessionRow]:
-        statement = _LOCK_FREE if skip_locked else _LOCK_MANY
-        return [self.track(row) for row in self.all(SessionRow, statement, ids=list(ids))]
+        ids = list(ids)
+        if len(ids) == 1:  # a list of values has its SQL rendered anew each time
+            rows = self.all(SessionRow, _LOCK_ONE_FREE if skip_locked else _LOCK_ONE, id=ids[0])
+        else:
+            rows = self.all(SessionRow, _LOCK_FREE if skip_locked else _LOCK_MANY, ids=ids)
+        return [self.track(row) for row in rows]
 
     def track(self, session: SessionRow) -> SessionRow:
         return self._sessions.setdefault(session.id, (session, dict(session.__dict__)))[0]

@@ -23,7 +23,7 @@ from midflight_shared.services.endings import (
 from midflight_shared.services.jobs import finish_job
 from midflight_shared.services.ownership import release
 from midflight_shared.services.secrets import open_secret
-from midflight_shared.store.tables import APPROVALS, SessionRow, TurnRow
+from midflight_shared.store.tables import APPROVALS, SessionRow, TurnRow, row_from
 from midflight_shared.store.unit import Tx
 from midflight_shared.vault import Vault
 
@@ -59,9 +59,7 @@ def look(tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str])
     if approvals:
         answers = select(APPROVALS.c.id, APPROVALS.c.decision).where(APPROVALS.c.id.in_(approvals))
         decisions = {id_: said == "allow" for id_, said in tx.connection.execute(answers) if said}
-    snapshot = SessionRow.__new__(SessionRow)
-    snapshot.__dict__.update(session.__dict__)
-    return View(snapshot, timing, claimed, interrupted, decisions)
+    return View(row_from(SessionRow, session.__dict__), timing, claimed, interrupted, decisions)
 
 
 def _claim(tx: Tx, session: SessionRow, offer: Offer) -> TurnRow | None:
@@ -118,7 +116,8 @@ def record(tx: Tx, session: SessionRow, report: Report) -> None:
         tx.outbox.measure("verdicts", 1, **labels)
         tx.outbox.measure("apply_seconds", time.time() - report.began_at, **labels)
     for job_id in report.jobs:
-        finish_job(tx, job_id, session.worker_name, report.outcome.model_dump())
+        hint = {"session": session.__dict__}
+        finish_job(tx, job_id, session.worker_name, report.outcome.model_dump(), hint)
     session.pending_jobs = [job for job in session.pending_jobs if job not in report.jobs]
 
 
