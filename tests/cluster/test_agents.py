@@ -191,3 +191,17 @@ def test_an_agent_that_is_created_anew_does_not_repeat_an_etag(api):
     ok(api.delete(f"/v1/agents/{agent['name']}"), 204)
     again = api.create_agent("scripted", name=agent["name"])
     assert (again["revision"], again["etag"] == agent["etag"]) == (1, False)
+
+
+def test_a_reconcile_that_throws_fails_closed_and_spares_the_queue(own_cluster):
+    cluster = own_cluster()
+    api, agent = cluster.api, cluster.api.create_agent("scripted")
+    session, handle = scripted(api, agent=agent)
+    held = HeldTurn(api, session, handle)
+    queued = api.prompt(session, "echo survived")
+    edit_in_sql(cluster, agent, ["not", "a", "config"])
+    ok(api.put("/v1/secrets/any", json={"value": "makes every session reconcile"}))
+    assert api.wait_turn(held.turn, "interrupted")["reason"] == "worker_error"
+    assert not is_alive(handle.pids()[0])
+    edit_in_sql(cluster, agent, {})
+    assert api.wait_turn(queued, "completed")["text"] == "survived"

@@ -8,7 +8,6 @@ from sqlalchemy import bindparam, select, text, update
 from midflight.types import Usage
 from midflight_shared.rules.states import TurnStatus, check_move
 from midflight_shared.rules.usage import add_usage
-from midflight_shared.store.frames import message_text, stored_events
 from midflight_shared.store.tables import APPROVALS, TURNS, ApprovalRow, SessionRow, TurnRow
 from midflight_shared.store.unit import Tx
 
@@ -35,7 +34,7 @@ class Ending:
     reason: str | None = None
     detail: str | None = None
     stop_reason: str | None = None
-    text: str = ""
+    text: str | None = ""  # None: read it from the events
     usage: Usage = field(default_factory=Usage)
 
 
@@ -88,14 +87,9 @@ def cancel_queued(tx: Tx, session: SessionRow, reason: str, detail: str | None =
 
 
 def end_abandoned_turn(tx: Tx, session: SessionRow, reason: str, detail: str) -> None:
-    """End a running turn whose process is gone, keeping the text that was stored."""
+    """End a running turn whose process is gone. Gathering its text could stall a takeover."""
     if session.running_turn and (turn := tx.first(TurnRow, TURN, id=session.running_turn)):
-        ending = Ending(TurnStatus.INTERRUPTED, reason, detail, text=text_so_far(tx, turn))
-        end_turn(tx, session, turn, ending)
-
-
-def text_so_far(tx: Tx, turn: TurnRow) -> str:
-    return message_text(stored_events(tx.connection, turn.session_id, turn.position), turn.id)
+        end_turn(tx, session, turn, Ending(TurnStatus.INTERRUPTED, reason, detail, text=None))
 
 
 def pending_approvals(tx: Tx, session: SessionRow) -> list[ApprovalRow]:

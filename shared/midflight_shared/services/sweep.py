@@ -22,7 +22,6 @@ from midflight_shared.store.unit import Tx
 log = logging.getLogger(__name__)
 
 _BATCH = 50
-_BATCH_SECONDS = 0.25
 _KEEP_JOBS_SECONDS = 600
 _KEEP_LOST_WORKERS_SECONDS = 3600
 _UNPLACED = (
@@ -86,13 +85,9 @@ def _take_sessions(tx: Tx, worker_id: str) -> bool:
         return False
     owned = select(SESSIONS.c.id).where(SESSIONS.c.worker_id == worker_id).limit(_BATCH)
     sessions = tx.lock(tx.connection.scalars(owned), skip_locked=True)
-    # Ending a turn reads all its events, and a batch that timed out would do so at every sweep.
-    enough_at = time.monotonic() + _BATCH_SECONDS
     for session in sessions:
         if session.worker_id == worker_id:
             release(tx, session, "worker_lost")
-        if time.monotonic() > enough_at:
-            break
     return bool(sessions)
 
 

@@ -15,10 +15,11 @@ from midflight_shared.services.access import Caller, find_session, require_open
 from midflight_shared.services.audit import audit
 from midflight_shared.services.clients import admit
 from midflight_shared.services.derivation import refresh
-from midflight_shared.services.endings import TURN, Ending, end_turn, next_turn, text_so_far
+from midflight_shared.services.endings import TURN, Ending, end_turn, next_turn
 from midflight_shared.services.gates import require_provider
 from midflight_shared.services.ownership import place
 from midflight_shared.services.paging import Window, page_of, read_page
+from midflight_shared.store.frames import message_text, stored_events
 from midflight_shared.store.tables import TURNS, SessionRow, TurnRow, row_from
 from midflight_shared.store.unit import Tx
 
@@ -29,11 +30,13 @@ _UNSET: dict[str, Any] = dict.fromkeys(TURNS.c.keys())
 
 
 def turn_view(tx: Tx, turn: TurnRow) -> Turn:
-    running = turn.status == TurnStatus.RUNNING
+    text = turn.text
+    if text is None and turn.started_at:
+        text = message_text(stored_events(tx.connection, turn.session_id, turn.position), turn.id)
     return Turn.model_validate(
         {
             **turn.__dict__,
-            "text": text_so_far(tx, turn) if running else turn.text or "",
+            "text": text or "",
             "usage": Usage.model_validate(turn.__dict__),
             "after_event_id": turn.position - 1,
         }

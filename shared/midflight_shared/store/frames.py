@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import orjson
@@ -100,9 +101,9 @@ def chunk_text(update: dict[str, Any]) -> str | None:
 
 
 def message_text(events: Iterable[dict[str, Any]], turn_id: str) -> str:
+    own = (event for event in events if event["turn_id"] == turn_id)
     return "".join(
         chunk_text(event["data"]) or ""
-        for event in events
-        if event["turn_id"] == turn_id
-        and event["data"].get("sessionUpdate") == "agent_message_chunk"
+        for event in takewhile(lambda event: event["type"] != "turn.ended", own)
+        if event["data"].get("sessionUpdate") == "agent_message_chunk"
     )

@@ -225,7 +225,7 @@ class TurnRow(SQLModel):
     detail: str | None = Field(default=None, sa_type=Json)
     config: dict[str, Any] | None = Field(default=None, sa_type=Json)
     prompt: str | list[dict[str, Any]] = Field(sa_type=Json)
-    text: str | None = Field(default=None, sa_type=Json)  # null until it ends
+    text: str | None = Field(default=None, sa_type=Json)  # null while running, or if it was lost
 
 
 class EventBatchRow(SQLModel):
