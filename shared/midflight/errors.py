@@ -9,6 +9,9 @@ if TYPE_CHECKING:
 class MidflightError(Exception):
     """The base of the client's errors. The message is meant for people."""
 
+    # Set when a prompt fails. It may have been accepted, and only this key makes a retry safe.
+    idempotency_key: str | None = None
+
 
 class Unreachable(MidflightError):
     """The API gave no answer. A request that was sent may still have been carried out."""

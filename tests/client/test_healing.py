@@ -142,6 +142,7 @@ def test_other_refusals_surface_with_no_resume_and_no_retry(driver, proxy, statu
         driver.run("submit", "hello")
     assert (raised.value.status, raised.value.code) == (status, code)
     assert [exchange.action for exchange in proxy.exchanges] == ["POST turns"]
+    assert raised.value.idempotency_key == proxy.exchanges[0].headers["Idempotency-Key"]
 
 
 @pytest.mark.parametrize("driver", [AsyncClient], indirect=True)

@@ -1,3 +1,5 @@
+import json
+
 from midflight_shared.rules.keys import KEYS
 from tests.support.scripted_agent import ScriptedAgent
 from tests.support.sessions import is_alive, patch, problem
@@ -43,3 +45,14 @@ def test_a_probe_that_hangs_ends_with_its_process_and_stores_nothing(make_cluste
     assert "MIDFLIGHT_PROBE_TIMEOUT_SECONDS" in refusal["detail"]
     assert [is_alive(pid) for pid in agent.pids()] == [False]
     assert api.session(session)["overrides"] == {}
+
+
+def test_a_modes_table_for_an_agent_with_no_modes_is_not_taken_at_its_word(cluster, api):
+    session = api.create_session("scripted", model="small")
+    [(stored,)] = cluster.sql("SELECT catalog FROM catalogs WHERE provider = 'scripted'")
+    lacking = json.dumps({**json.loads(stored), "unsupported": {"permission_mode": "It has none"}})
+    update = "UPDATE catalogs SET catalog = '{}' WHERE provider = 'scripted'"
+    cluster.sql(update.format(lacking))
+    response = patch(api, session, {"permission_mode": "read_only"})
+    cluster.sql(update.format(stored))
+    problem(response, 400, "unsupported_config")

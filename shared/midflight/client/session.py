@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
+from copy import copy
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -160,7 +161,16 @@ class SessionApi:
         return attachment
 
     async def _submit(self, prompt: Prompt, key: str | None) -> types.Turn:
-        post = partial(self._post_turn, prompt, key or uuid4().hex)
+        key = key or uuid4().hex
+        try:
+            return await self._submit_healing(prompt, key)
+        except MidflightError as error:
+            own = copy(error)  # prompts that share a failed resume share its error too
+            own.idempotency_key = key
+            raise own from error.__cause__
+
+    async def _submit_healing(self, prompt: Prompt, key: str) -> types.Turn:
+        post = partial(self._post_turn, prompt, key)
         sent = self.client_id
         try:
             return await post(sent)

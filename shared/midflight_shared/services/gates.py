@@ -8,7 +8,7 @@ from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.rules.catalog import CATALOG_KEYS
 from midflight_shared.rules.keys import ADMIN_KEYS, MODE_LIMIT, Patch, check_patch, secret_uses
 from midflight_shared.services.access import Caller
-from midflight_shared.services.catalogs import Catalogs
+from midflight_shared.services.catalogs import Catalogs, cached_catalog
 from midflight_shared.services.derivation import secret_named
 from midflight_shared.services.folders import check_skill, check_workspace
 from midflight_shared.store.unit import Tx
@@ -65,7 +65,10 @@ def vet(
     if invalid:
         raise InvalidConfig(invalid)
 
-    if asked := [key for key in CATALOG_KEYS if accepted.get(key)]:
+    # Other keys are not worth a probe, but what an earlier one found holds for them too.
+    known = cached_catalog(tx, provider)
+    doubtful = CATALOG_KEYS.union(known.unsupported if known else ())
+    if asked := [key for key, value in accepted.items() if value and key in doubtful]:
         lacking = catalogs.get(tx, provider, {**current, **accepted}).unsupported
         for key in filter(lacking.__contains__, asked):
             del accepted[key]
