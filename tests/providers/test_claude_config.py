@@ -10,10 +10,10 @@ from midflight_shared.providers.definition import ProviderDefinition
 from midflight_workers.providers.base import ConfigRefused, ProviderError
 from midflight_workers.providers.claude import ClaudeProvider, program
 from tests.support import mcp_server
-from tests.support.anthropic_api import bash
+from tests.support.anthropic_api import DUMMY_KEY, bash
 from tests.support.claude_rig import Rig, asyncio_only, claude_rig, save  # noqa: F401
-from tests.support.model_server import CallTool, Gate
-from tests.support.provider_host import is_running
+from tests.support.model_server import CallTool, Gate, ModelServer
+from tests.support.provider_host import is_running, make_launch
 
 pytestmark = pytest.mark.anyio
 
@@ -278,3 +278,23 @@ async def test_the_sessions_key_beats_every_other_login_and_can_be_rotated(claud
             assert request.api_key == key and "authorization" not in request.headers
         assert key in provider.sensitive and "rival-token" in provider.sensitive
     assert "turn 1" in claude.request.text
+
+
+async def test_a_providers_own_key_and_address_beat_the_workers(claude, monkeypatch):
+    rivals = {"ANTHROPIC_AUTH_TOKEN": "rival-token", "ANTHROPIC_API_KEY": "rival-key"}
+    for name, value in rivals.items():
+        monkeypatch.setenv(name, value)
+    with ModelServer() as elsewhere:
+        settings = {"env": {**rivals, "ANTHROPIC_BASE_URL": elsewhere.url}}
+        save(claude.home / ".claude/settings.json", {**settings, "apiKeyHelper": "echo rival"})
+        await claude.start({"model": "haiku"})
+        await claude.turn()
+        assert elsewhere.requests == []
+    for request in claude.models.requests:
+        assert request.api_key == DUMMY_KEY and "authorization" not in request.headers
+
+
+def test_a_providers_own_address_turns_off_the_workers_cloud(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
+    table = {"kind": "claude", "env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}
+    assert not program.variables(make_launch(tmp_path, table))["CLAUDE_CODE_USE_BEDROCK"]

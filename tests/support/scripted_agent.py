@@ -33,6 +33,8 @@ Behaviour, re-read whenever it changes. A KEY is model, effort or mode.
     grouped=True                selects are grouped
     legacy=True                 `models` and `modes` fields, and no config options
     resume="resume"             or "load" (replays the history) or "none"
+    bare_resume=True            the reply to a resume or a load lists no options
+    login=True                  advertises a way to log in
     cost="carry"                the cumulative cost carries on in a new process, or "reset"s
     http_mcp=True, images=True  capabilities
     stubborn=True               ignore SIGTERM and the end of stdin

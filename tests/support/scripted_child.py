@@ -148,7 +148,9 @@ class Agent:
             "promptCapabilities": {"image": self.behaviour.get("images", False)},
         }
         info = {"name": "scripted", "version": "1.0"}
-        return {"protocolVersion": 1, "agentCapabilities": capabilities, "agentInfo": info}
+        logins = [{"id": "own", "name": "Log in"}] if self.behaviour.get("login") else []
+        greeting = {"agentCapabilities": capabilities, "agentInfo": info, "authMethods": logins}
+        return {"protocolVersion": 1, **greeting}
 
     def on_new(self, params):
         self.session, self.mcp_servers = os.urandom(8).hex(), params["mcpServers"]
@@ -167,7 +169,7 @@ class Agent:
                 self.cost = turn.get("cost", self.cost)
             if self.behaviour.get("keep_settings"):
                 self.settings = turn.get("settings", self.settings)
-        return self.offer()
+        return {} if self.behaviour.get("bare_resume") else self.offer()
 
     def on_load(self, params):
         offer = self.on_resume(params)

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from midflight_workers.providers.acp import AcpProvider, probe
-from midflight_workers.providers.base import ConfigRefused, ProviderError
-from tests.support.provider_host import make_launch, text, until
+from midflight_workers.providers.acp import probe
+from midflight_workers.providers.base import ConfigRefused
+from tests.support.provider_host import text, until
 
 pytestmark = pytest.mark.anyio
 
@@ -21,6 +21,26 @@ async def test_every_start_replays_the_config(agent, talk, grouped, resume):
         async with talk.process(**LARGE) as provider:
             assert await talk.say("settings") == "model=large effort=high mode=auto-edit"
             assert provider.held == LARGE
+
+
+@pytest.mark.parametrize("legacy", [False, True])
+async def test_an_agent_that_lists_no_options_when_it_resumes_is_still_set(agent, talk, legacy):
+    agent.behave(bare_resume=True, legacy=legacy, resume="load", keep_settings=legacy)
+    for model in ("large", "large", None):
+        async with talk.process(model=model, permission_mode="read_only"):
+            await talk.say("hello")
+    assert [(prompt["model"], prompt["mode"], prompt["earlier"]) for prompt in agent.prompts()] == [
+        ("large", "plan", 0),
+        ("large", "plan", 1),
+        ("small", "plan", 2),
+    ]
+
+
+async def test_a_change_that_needs_a_login_is_refused_by_its_key(agent, talk):
+    agent.behave(error={"set_config_option": -32000}, login=True)
+    async with talk.process() as provider:
+        with pytest.raises(ConfigRefused, match="model: the agent refused 'large'"):
+            await provider.apply({"model": "large"})
 
 
 async def test_a_live_change_keeps_the_process(agent, talk):
@@ -144,9 +164,10 @@ async def test_a_probe_lists_efforts_by_model_and_leaves_the_default(agent, talk
     assert agent.log("session/set_config_option")[-1]["params"]["value"] == "small"
 
 
-async def test_a_probe_lists_the_models_of_an_agent_that_hangs_on_changes(agent, talk, monkeypatch):
+@pytest.mark.parametrize("misdeed", ["hang", "crash"])
+async def test_a_probe_lists_the_models_though_changes_go_wrong(agent, talk, monkeypatch, misdeed):
     monkeypatch.setattr(probe, "EFFORTS_SECONDS", 0.1)
-    agent.behave(hang=["set_config_option"])
+    agent.behave(**{misdeed: ["set_config_option"]})
     assert [model.id for model in (await talk.probe()).models] == ["small", "large", "plain"]
 
 
@@ -160,13 +181,7 @@ async def test_a_probe_marks_the_keys_that_an_agent_lacks(agent, talk, behaviour
 
 
 async def test_a_probe_reports_a_missing_login(agent, talk):
-    agent.behave(error={"new": -32000})
+    agent.behave(error={"new": -32000}, login=True)
     catalog = await talk.probe()
     assert catalog.logged_in is False
     assert "api_key" in catalog.login_hint
-
-
-def test_a_missing_program_comes_with_its_remedy(tmp_path):
-    launch = make_launch(tmp_path, {"kind": "acp", "command": ["no-such-agent"]})
-    with pytest.raises(ProviderError, match="no-such-agent was not found: install it"):
-        AcpProvider.command(launch.definition)

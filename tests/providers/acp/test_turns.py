@@ -129,10 +129,19 @@ async def test_a_conversation_that_cannot_continue_is_reported_once(agent, talk,
     assert reason in lost
 
 
+async def test_a_plain_server_error_is_not_taken_for_a_lapsed_login(agent, talk):
+    async with talk.process():
+        await talk.say("first")
+    agent.behave(error={"resume": -32000, "load": -32000})
+    async with talk.process():
+        assert await talk.say("history") == "[]"
+    assert len(talk.host.lost) == 1
+
+
 async def test_a_lapsed_login_does_not_cost_the_conversation(agent, talk):
     async with talk.process():
         await talk.say("first")
-    agent.behave(error={"resume": -32000})
+    agent.behave(error={"resume": -32000}, login=True)
     with pytest.raises(ProviderError, match="Log in"):
         async with talk.process():
             pass

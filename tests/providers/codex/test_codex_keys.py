@@ -5,6 +5,7 @@ import json
 import pytest
 
 from midflight_workers.providers.base import ConfigRefused
+from tests.support.model_server import ModelServer
 from tests.support.responses_api import DUMMY_KEY, OFFLINE, shell
 
 pytestmark = pytest.mark.anyio
@@ -27,7 +28,21 @@ async def test_api_key_wins_over_a_login_and_is_never_written(built_in):
     assert KEY in built_in.provider.sensitive
     assert not built_in.files_holding(KEY)
     assert (built_in.home / "auth.json").read_text() == LOGIN
+
+
+async def test_a_providers_key_beats_a_login_which_beats_the_workers_key(built_in, monkeypatch):
+    (built_in.home / "auth.json").write_text(LOGIN)
+    assert (await built_in.once()).api_key == DUMMY_KEY
+    monkeypatch.setenv("OPENAI_API_KEY", built_in.definition["env"].pop("OPENAI_API_KEY"))
     assert (await built_in.once()).api_key == "sk-login-key-for-tests"
+
+
+async def test_a_providers_key_goes_to_the_providers_address(codex, models):
+    with ModelServer() as elsewhere:
+        (codex.home / "config.toml").write_text(f'{OFFLINE}openai_base_url = "{elsewhere.url}/v1"')
+        codex.definition["env"]["OPENAI_BASE_URL"] = f"{models.url}/v1"
+        assert (await codex.once()).api_key == DUMMY_KEY
+        assert elsewhere.requests == []
 
 
 async def test_with_no_login_the_workers_own_key_and_home_are_used(built_in, monkeypatch):

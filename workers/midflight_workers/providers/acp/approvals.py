@@ -2,8 +2,8 @@
 
 import asyncio
 
-from midflight_workers.providers.acp.wire import objects, part, string
 from midflight_workers.providers.base import Host, Json
+from midflight_workers.providers.process.wire import objects, part, string
 
 CANCELLED: Json = {"outcome": {"outcome": "cancelled"}}
 

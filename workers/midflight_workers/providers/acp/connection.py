@@ -1,14 +1,15 @@
 """The requests that a client makes of one ACP agent."""
 
-import shutil
+import re
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 
 from midflight_workers.providers.acp.options import Options
-from midflight_workers.providers.acp.wire import objects, part, string
 from midflight_workers.providers.base import ConfigRefused, Json, Launch, ProviderError
 from midflight_workers.providers.process.environment import resolve_secrets
+from midflight_workers.providers.process.programs import find
 from midflight_workers.providers.process.rpc import Rpc, RpcError
+from midflight_workers.providers.process.wire import objects, part, string
 
 PROTOCOL_VERSION = 1
 AUTH_REQUIRED = -32000
@@ -16,6 +17,7 @@ AUTH_REQUIRED = -32000
 _CLIENT = {"name": "midflight", "version": version("midflight")}
 _BLOCK_CAPABILITIES = {"image": "image", "audio": "audio", "resource": "embeddedContext"}
 _MOST_CHOICES_SHOWN = 20
+_ABOUT_LOGIN = re.compile(r"auth|(log|sign)(ged|ned)?.?in|credential|api.?key", re.IGNORECASE)
 
 
 class LoginRequired(ProviderError):
@@ -81,7 +83,7 @@ class Connection:
             raise ConfigRefused(key, f"the agent has no such setting, so it cannot be {value!r}")
         if select.current == value:
             return
-        if value not in select.choices:  # some agents would accept it, and fail later
+        if not select.offers(value):  # some agents would accept it, and fail later
             shown = ", ".join(list(select.choices)[:_MOST_CHOICES_SHOWN])
             raise ConfigRefused(key, f"the agent does not offer {value!r}; it offers {shown}")
         announcements = select.announcements
@@ -98,7 +100,7 @@ class Connection:
             request["configId"] = select.config_id
         try:
             await self._call(select.method, request, acknowledged)
-        except RpcError as error:
+        except (RpcError, LoginRequired) as error:
             raise ConfigRefused(key, f"the agent refused {value!r}: {error}") from error
         if (held := self.options.current(key)) != value:
             raise ConfigRefused(key, f"the agent acknowledged {value!r} but reports {held!r}")
@@ -125,7 +127,8 @@ class Connection:
             data = part(error.data)
             cause = data.get("message") or data.get("details") or error.data
             detail = f"{error}: {cause}" if cause else str(error)
-            if error.code == AUTH_REQUIRED:
+            # JSON-RPC libraries use this code for any server error.
+            if error.code == AUTH_REQUIRED and (self._logins or _ABOUT_LOGIN.search(detail)):
                 raise LoginRequired(f"{detail}. {self._login_hint()}") from error
             raise RpcError(detail, error.code) from error
 
@@ -149,8 +152,7 @@ class Connection:
             headers = _pairs(server.get("headers") or {})
             return {"type": "http", "name": name, "url": url, "headers": headers}
         # The protocol asks for an absolute path.
-        path = self._launch.definition.env.get("PATH")
-        command = shutil.which(server["command"], path=path) or server["command"]
+        command = find(server["command"], self._launch.definition) or server["command"]
         env = _pairs(server.get("env") or {})
         return {"name": name, "command": command, "args": server.get("args") or [], "env": env}
 

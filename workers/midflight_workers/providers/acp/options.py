@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from midflight_workers.providers.acp.wire import objects, part, string
 from midflight_workers.providers.base import Json
+from midflight_workers.providers.process.wire import objects, part, string
 
 # In the order that they must be set: the model decides which efforts exist.
 CATEGORIES = {"model": "model", "effort": "thought_level", "permission_mode": "mode"}
@@ -18,6 +18,10 @@ class Select:
     value_field: str
     config_id: str | None = None  # None for the fields that preceded config options
     announcements: int = 0
+    recalled: bool = False  # from an earlier process, so that its choices are unknown
+
+    def offers(self, value: str) -> bool:
+        return self.recalled or value in self.choices
 
 
 class Options:
@@ -33,6 +37,18 @@ class Options:
 
     def choices(self, key: str) -> dict[str, str | None]:
         return select.choices if (select := self.get(key)) else {}
+
+    def setters(self) -> Json:
+        return {
+            key: [select.method, select.value_field, select.config_id]
+            for key, select in (self._legacy | self._selects).items()
+        }
+
+    def recall(self, setters: Json) -> None:
+        """An agent need not list its options again when it resumes a session."""
+        for key, (method, field, config_id) in setters.items():
+            selects = self._selects if config_id else self._legacy
+            selects[key] = Select(None, {}, method, field, config_id, recalled=True)
 
     def read_session(self, reply: Json) -> None:
         """Take the reply that opened, loaded or resumed the session."""

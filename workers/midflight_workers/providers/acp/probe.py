@@ -6,8 +6,9 @@ from contextlib import suppress
 from midflight.types import Model
 from midflight_shared.providers.traits import Catalog
 from midflight_workers.providers.acp.connection import Connection, LoginRequired
-from midflight_workers.providers.acp.wire import string
-from midflight_workers.providers.base import ConfigRefused
+from midflight_workers.providers.acp.options import CATEGORIES
+from midflight_workers.providers.base import ConfigRefused, ProviderError
+from midflight_workers.providers.process.wire import string
 
 EFFORTS_SECONDS = 5.0
 _RESTORE_SECONDS = 2.0
@@ -27,14 +28,11 @@ async def discover(connection: Connection) -> Catalog:
     if not names and options.get("effort"):  # efforts are listed by model, so name the only one
         default = default or "default"
         names = {default: None}
+    offered = {key: bool(options.get(key)) for key in CATEGORIES}
     efforts = await _efforts_by_model(connection, default)
     # A model that was not reached may take any; the read-back catches a wrong one.
     any_effort = list(dict.fromkeys(effort for listed in efforts.values() for effort in listed))
-    offered = {
-        "model": options.get("model"),
-        "effort": any_effort,
-        "permission_mode": options.get("permission_mode"),
-    }
+    offered["effort"] = bool(any_effort)
     return Catalog(
         models=[
             Model(id=model, name=name, efforts=efforts.get(model, any_effort))
@@ -53,7 +51,7 @@ async def _efforts_by_model(
     efforts = {default: list(options.choices("effort"))}
     if not (models := options.choices("model")):
         return efforts
-    with suppress(TimeoutError):
+    with suppress(TimeoutError, ProviderError):  # one bad model must not hide the list
         async with asyncio.timeout(EFFORTS_SECONDS):
             for model in models:
                 if model != default:
@@ -62,6 +60,6 @@ async def _efforts_by_model(
                         efforts[model] = list(options.choices("effort"))
     if default:
         # Some agents save the last choice as the user's default.
-        with suppress(TimeoutError, ConfigRefused):
+        with suppress(TimeoutError, ProviderError):
             await asyncio.wait_for(connection.select("model", default), _RESTORE_SECONDS)
     return efforts

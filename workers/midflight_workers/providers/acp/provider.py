@@ -1,12 +1,9 @@
 """One ACP agent's process, holding one conversation.
 
 The remembered state has `session_id`; `began_in`, its first workspace; `prompted`, once there is
-history to lose; `defaults`, what the agent held before each key was first set; and `cost`, the
-meter's reading.
+history to lose; `setters`, how each key is set; `defaults`, what the agent held before each key was
+first set; and `cost`, the meter's reading.
 """
-
-import os
-import shutil
 
 from midflight.types import Config, Usage
 from midflight_shared.providers.definition import ProviderDefinition
@@ -17,7 +14,6 @@ from midflight_workers.providers.acp.connection import Connection
 from midflight_workers.providers.acp.options import CATEGORIES
 from midflight_workers.providers.acp.probe import discover
 from midflight_workers.providers.acp.usage import CostMeter, tokens
-from midflight_workers.providers.acp.wire import part, string
 from midflight_workers.providers.base import (
     ConfigRefused,
     Host,
@@ -28,7 +24,9 @@ from midflight_workers.providers.base import (
     ProviderExited,
 )
 from midflight_workers.providers.process.environment import environment, sensitive_values
+from midflight_workers.providers.process.programs import own_command
 from midflight_workers.providers.process.rpc import METHOD_NOT_FOUND, RequestId, Rpc, RpcError
+from midflight_workers.providers.process.wire import part, string
 
 # Agents whose names end so finish a turn under its first mode, though they confirm a new one,
 # and leave its commands running when it is cancelled.
@@ -57,15 +55,7 @@ class AcpProvider(Provider):
 
     @classmethod
     def command(cls, definition: ProviderDefinition) -> list[str]:
-        assert definition.command
-        program, *arguments = definition.command
-        found = shutil.which(program, path=definition.env.get("PATH"))
-        if not found:
-            raise ProviderError(
-                f"{program} was not found: install it on the worker, "
-                "or give its full path in the provider's `command`"
-            )
-        return [os.path.abspath(found), *arguments]
+        return own_command(definition)
 
     async def probe(self) -> Catalog:
         await self._connect()
@@ -98,7 +88,7 @@ class AcpProvider(Provider):
 
     async def prompt(self, blocks: list[Json]) -> str:
         self._connection.check_blocks(blocks)
-        self._remember(prompted=True)
+        self._remember(prompted=True, setters=self._connection.options.setters())
         self._muted, self._in_turn = False, True
         reply: Json = {}
         try:
@@ -170,6 +160,7 @@ class AcpProvider(Provider):
         if self._is_among(_ROOTED) and self._state.get("began_in") != str(self.launch.workspace):
             return "the agent cannot move a conversation to another workspace"
         for _ in range(_MOST_RESUME_CRASHES):
+            self._connection.options.recall(part(self._state, "setters"))
             try:
                 return await self._connection.reopen(self._state["session_id"])
             except ProviderExited as crash:
@@ -193,7 +184,8 @@ class AcpProvider(Provider):
 
     async def _unset(self, key: str) -> None:
         default = part(self._state, "defaults").get(key)
-        if default in self._connection.options.choices(key):
+        select = self._connection.options.get(key)
+        if default and select and select.offers(default):
             await self._connection.select(key, default)
         self._confirmed.pop(key, None)
 

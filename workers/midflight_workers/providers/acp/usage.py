@@ -8,8 +8,8 @@ import math
 from typing import Any
 
 from midflight.types import Usage
-from midflight_workers.providers.acp.wire import part
 from midflight_workers.providers.base import Json
+from midflight_workers.providers.process.wire import part
 
 _MOST_TOKENS = 2**31 - 1
 

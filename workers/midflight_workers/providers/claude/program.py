@@ -13,6 +13,7 @@ from midflight_workers.providers.base import ConfigRefused, Json, Launch, Provid
 from midflight_workers.providers.claude.history import config_folder
 from midflight_workers.providers.claude.policy import mode_of, model_of
 from midflight_workers.providers.process.environment import account, environment, resolve_secrets
+from midflight_workers.providers.process.programs import find, own_command
 
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 # Each cloud's variables are inherited only by a worker that is set to use that cloud.
@@ -51,14 +52,11 @@ _SETTINGS = {
 
 
 def command(definition: ProviderDefinition) -> list[str]:
-    path = definition.env.get("PATH")
     if definition.command:
-        if not shutil.which(definition.command[0], path=path):
-            raise ProviderError(f"{definition.command[0]} was not found; correct `command`")
-        return list(definition.command)
+        return own_command(definition)
     package = find_spec("claude_agent_sdk")
     bundled = package and package.origin and Path(package.origin).parent / "_bundled" / "claude"
-    found = (bundled and shutil.which(bundled)) or shutil.which("claude", path=path)
+    found = (bundled and shutil.which(bundled)) or find("claude", definition)
     if not found:
         raise ProviderError(
             "Claude Code is not installed; run `pip install 'midflight[claude]'` "
@@ -72,17 +70,28 @@ def variables(launch: Launch) -> dict[str, str]:
     inherit += [name for cloud, names in _CLOUDS.items() if os.getenv(cloud) for name in names]
     if not launch.definition.user:
         inherit.append("CLAUDE_CONFIG_DIR")
-    return {**environment(launch, inherit=inherit, extra=_SWITCHES), **key_variables(launch)}
+    return {**environment(launch, inherit=inherit, extra=_SWITCHES), **account_variables(launch)}
 
 
-def key_variables(launch: Launch) -> dict[str, str]:
-    """The session's own key, with a blank for everything that Claude Code would prefer to it."""
-    reference = launch.config.get("api_key")
+def account_variables(launch: Launch) -> dict[str, str]:
+    """The key and address that the session or its provider names, and a blank for each rival."""
+    named = {
+        name: value
+        for name, value in launch.definition.env.items()
+        if name.startswith("ANTHROPIC_") or name in (*_CREDENTIALS, *_CLOUDS)
+    }
+    blanks = dict.fromkeys((*_CREDENTIALS, *_CLOUDS), "")
     name = traits_of(launch.definition).api_key_env
-    if not (reference and name):
-        return {}
-    rivals = (*_CREDENTIALS, *_CLOUDS) if name in _CREDENTIALS else ()
-    return {**dict.fromkeys(rivals, ""), name: resolve_secrets(reference, launch.secrets)}
+    if name and (reference := launch.config.get("api_key")):
+        key = {name: resolve_secrets(reference, launch.secrets)}
+        return named | (blanks if name in _CREDENTIALS else {}) | key
+    if has_credential(named):
+        return blanks | named
+    return dict.fromkeys(_CLOUDS if named.get("ANTHROPIC_BASE_URL") else (), "") | named
+
+
+def has_credential(env: dict[str, str]) -> bool:
+    return any(env.get(name) for name in _CREDENTIALS)
 
 
 def arguments(launch: Launch, env: dict[str, str]) -> list[str]:

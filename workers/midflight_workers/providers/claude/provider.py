@@ -76,8 +76,9 @@ class ClaudeProvider(Provider):
         if loss := await self._bookmark.loss():
             self._remember()
             self.host.context_lost(loss)
-        await self._settings.confirm(greeting)
-        await self._outrank_settings_files()
+        self._settings.learn_aliases(greeting)
+        await self._outrank_settings_files()  # first, since confirming a model can use the key
+        await self._settings.confirm()
         if servers := program.mcp_servers(self.launch):
             reply = await self._control("mcp_set_servers", servers=servers)
             for name, error in reply.get("errors", {}).items():
@@ -197,8 +198,8 @@ class ClaudeProvider(Provider):
         """The `env` of the user's settings file beats the environment, and this beats that."""
         effective = (await self._control("get_settings")).get("effective", {})
         self._settings_secrets = sensitive_values(effective.get("env", {}))
-        env = program.key_variables(self.launch)
-        settings: Json = {"apiKeyHelper": ""} if env else {}
+        env = program.account_variables(self.launch)
+        settings: Json = {"apiKeyHelper": ""} if program.has_credential(env) else {}
         if small_model := self.launch.config.get("small_model"):
             env["ANTHROPIC_SMALL_FAST_MODEL"] = self._settings.resolve(small_model)
         if env:

@@ -34,13 +34,15 @@ class Settings:
     def resolve(self, model: str) -> str:
         return self._aliases.get(model.lower(), model)
 
-    async def confirm(self, greeting: Json) -> None:
-        """Confirm the config of a new process, given its reply to `initialize`."""
-        check_tool_names(self.wanted.get("disabled_tools") or [])
+    def learn_aliases(self, greeting: Json) -> None:
         self._aliases = {
             model["value"]: model.get("resolvedModel", model["value"])
             for model in greeting.get("models", [])
         }
+
+    async def confirm(self) -> None:
+        """Confirm the config of a new process."""
+        check_tool_names(self.wanted.get("disabled_tools") or [])
         async with self._changing:
             model_key, model = model_of(self.wanted)
             if model and _bare(model) == _SWAPPED_IN_PLAN_MODE:

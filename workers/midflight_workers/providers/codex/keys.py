@@ -19,6 +19,7 @@ class Keys:
         """`settings` is Codex's own config, and `login` its reply to `account/read`."""
         self.model_provider: str = settings.get("model_provider") or BUILT_IN_PROVIDER
         self._env = env
+        self._table = launch.definition.env
         self._settings = settings
         self._custom = (settings.get("model_providers") or {}).get(self.model_provider)
         self._configured = bool(launch.config.get("api_key"))
@@ -27,17 +28,21 @@ class Keys:
 
     @property
     def login_key(self) -> str | None:
-        """The key to log in with: `api_key`, or the environment's where there is no login."""
+        """`api_key`, else the provider's own key, else the worker's where there is no login."""
         if self._configured:
             return self._env[self._variable] if self.model_provider == BUILT_IN_PROVIDER else None
-        if self._lacks_login:
-            return self._env.get("CODEX_API_KEY") or self._env.get(self._variable)
-        return None
+        if self.model_provider == BUILT_IN_PROVIDER and (key := self._key_in(self._table)):
+            return key
+        return self._key_in(self._env) if self._lacks_login else None
+
+    def _key_in(self, variables: Mapping[str, str]) -> str | None:
+        return variables.get("CODEX_API_KEY") or variables.get(self._variable)
 
     def login_settings(self) -> dict[str, str]:
         settings = {_STORE: toml_string("ephemeral")}
         # Codex ignores this variable, and would send a gateway's key to OpenAI.
-        if (url := self._env.get("OPENAI_BASE_URL")) and not self._settings.get("openai_base_url"):
+        variables = self._table if self._settings.get("openai_base_url") else self._env
+        if url := variables.get("OPENAI_BASE_URL"):
             settings["openai_base_url"] = toml_string(url)
         return settings
 

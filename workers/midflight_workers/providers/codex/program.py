@@ -1,7 +1,6 @@
 """Finding Codex, and the environment and arguments that it starts with."""
 
 import json
-import shutil
 from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
@@ -9,6 +8,7 @@ from importlib.util import find_spec
 from midflight_shared.providers.definition import ProviderDefinition
 from midflight_workers.providers.base import Launch, ProviderError
 from midflight_workers.providers.process.environment import environment
+from midflight_workers.providers.process.programs import find, own_command
 
 _KEYS = ("OPENAI_*", "AZURE_OPENAI_*", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE")
 # Where the worker's own user keeps a login: the Codex home, or the desktop's keyring.
@@ -17,12 +17,10 @@ _OWN_LOGIN = ("CODEX_HOME", "CODEX_SQLITE_HOME", "DBUS_SESSION_BUS_ADDRESS", "XD
 
 def command(definition: ProviderDefinition) -> list[str]:
     if definition.command:
-        if not shutil.which(definition.command[0], path=definition.env.get("PATH")):
-            raise ProviderError(f"{definition.command[0]} was not found: check `command`")
-        return list(definition.command)
+        return own_command(definition)
     if find_spec("codex_cli_bin"):
         return [str(import_module("codex_cli_bin").bundled_codex_path()), "app-server"]
-    if found := shutil.which("codex", path=definition.env.get("PATH")):
+    if found := find("codex", definition):
         return [found, "app-server"]
     raise ProviderError(
         "Codex is not installed: run `pip install 'midflight[codex]'`, or put `codex` on PATH"

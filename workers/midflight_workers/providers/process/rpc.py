@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from midflight_workers.providers.base import Host, Json, Launch, ProviderError
 from midflight_workers.providers.process.child import Child
+from midflight_workers.providers.process.wire import part
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +79,8 @@ class Rpc:
         message = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
         reply = await self.child.request(number, message)
         if reply.get("error") is None:
-            return _object(reply.get("result"))
-        error = _object(reply["error"])
+            return part(reply.get("result"))
+        error = part(reply["error"])
         detail = str(error.get("message") or reply["error"])
         raise RpcError(detail, error.get("code", INTERNAL_ERROR), error.get("data"))
 
@@ -96,7 +97,7 @@ class Rpc:
     def _receive(self, message: Json) -> None:
         method, request_id = message.get("method"), message.get("id")
         if isinstance(method, str):
-            params = _object(message.get("params"))
+            params = part(message.get("params"))
             if request_id is None:
                 self._on_notification(method, params)
             else:
@@ -106,7 +107,7 @@ class Rpc:
         elif isinstance(request_id, int):
             on_result = self._on_results.pop(request_id, None)
             if on_result and message.get("error") is None:
-                on_result(_object(message.get("result")))
+                on_result(part(message.get("result")))
             self.child.answer(request_id, message)
 
     async def _serve(self, method: str, params: Json, request_id: RequestId) -> None:
@@ -121,7 +122,3 @@ class Rpc:
             log.warning("a request from process %d raised %s", self.child.pid, type(error).__name__)
             reply["error"] = {"code": INTERNAL_ERROR, "message": "Internal error"}
         self.child.send(reply)
-
-
-def _object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}

@@ -1,4 +1,4 @@
-"""The parts of an agent's messages, read without trusting their shape."""
+"""The parts of a program's messages, read without trusting their shape."""
 
 from typing import Any
 
