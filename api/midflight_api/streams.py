@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from fastapi.responses import StreamingResponse
 from sqlalchemy import bindparam, select
@@ -35,6 +36,13 @@ class EventStream(StreamingResponse):
         # The second header keeps nginx from holding events back.
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         super().__init__(content, status_code, headers)
+
+
+def describe_stream(data_schema: dict[str, Any]) -> dict[int | str, dict[str, Any]]:
+    """The OpenAPI responses of a stream whose `data:` lines are JSON."""
+    data = {"type": "string", "contentMediaType": "application/json", "contentSchema": data_schema}
+    event = {"type": "object", "properties": {"data": data}}
+    return {200: {"content": {EventStream.media_type: {"itemSchema": event}}}}
 
 
 class Transcript(StreamingResponse):

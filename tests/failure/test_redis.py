@@ -2,9 +2,9 @@
 
 import pytest
 from celery import Celery
+from kombu import Exchange, Queue
 
 from midflight_shared.bus.messages import TURN, session_queue, worker_queue
-from midflight_shared.bus.sender import bare_queue
 from tests.failure.relay import Relay
 from tests.failure.rig import SHORT_LEASE, is_gapless
 from tests.support.waiting import eventually
@@ -15,7 +15,11 @@ CLUSTER = {"workers": 2, "settings": SHORT_LEASE}
 def deliver(rig, queue, turn):
     with Celery(broker=rig.redis.url, set_as_current=False) as celery:
         celery.send_task(
-            TURN, [turn["session_id"]], task_id=turn["id"], queue=bare_queue(queue), declare=[]
+            TURN,
+            [turn["session_id"]],
+            task_id=turn["id"],
+            queue=Queue(queue, Exchange(""), queue),
+            declare=[],
         )
 
 

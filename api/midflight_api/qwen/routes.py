@@ -12,7 +12,7 @@ from midflight_api.qwen.history import recent_history
 from midflight_api.qwen.modes import approval_mode
 from midflight_api.qwen.stream import FrameStream
 from midflight_api.qwen.votes import cast_vote
-from midflight_api.streams import EventStream
+from midflight_api.streams import EventStream, describe_stream
 from midflight_shared.errors import Refusal
 from midflight_shared.services import clients, sessions, turns
 from midflight_shared.services.access import find_session, require_open
@@ -157,7 +157,7 @@ async def prompt(
 @router.get(
     "/session/{session_id}/events",
     response_class=Response,  # or else the errors would be described as streams too
-    responses={200: {"content": {EventStream.media_type: {"schema": {"type": "string"}}}}},
+    responses=describe_stream({"type": "object"}),
 )
 async def follow_events(
     session_id: str,

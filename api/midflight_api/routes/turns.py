@@ -2,11 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import Header, Query
+from fastapi import Header, Query, Response
 
 from midflight.types import Approval, ApprovalAnswer, Interrupted, Page, Turn, TurnRequest
 from midflight_api.context import Anyone, ClientId, Paged, v1_router
-from midflight_api.streams import EventStream, Transcript
+from midflight_api.streams import EventStream, Transcript, describe_stream
 from midflight_shared.errors import Refusal
 from midflight_shared.services import approvals, turns
 from midflight_shared.services.access import find_session
@@ -66,7 +66,11 @@ async def interrupt(session_id: str, context: Anyone, client_id: ClientId = None
     )
 
 
-@router.get("/sessions/{session_id}/events", response_class=EventStream)
+@router.get(
+    "/sessions/{session_id}/events",
+    response_class=Response,
+    responses=describe_stream({"$ref": "#/components/schemas/Event"}),
+)
 async def follow_events(
     session_id: str,
     context: Anyone,
