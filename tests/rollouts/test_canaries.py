@@ -118,6 +118,47 @@ def test_a_canary_that_is_lost_before_its_proof_is_replaced(fleet, fate):
     fleet.wait(rollout, "completed")
 
 
+def test_a_fleet_that_turns_invalid_does_not_let_an_unproven_change_through(fleet):
+    agent = fleet.api.create_agent("scripted")["name"]
+    canary, rest = fleet.stored(agent=agent), fleet.stored(agent=agent)
+    rollout = fleet.roll_out(LARGE, canary=1)
+
+    fleet.api.delete(f"/v1/agents/{agent}")
+
+    assert "No session can be a canary" in fleet.wait(rollout, "paused")["reason"]
+    assert "invalidated" in fleet.results(rollout)[canary["id"]]["reasons"]["canary"]
+    assert fleet.overrides(rest) == {}
+    assert "asked for a rollback" in fleet.roll_back(rollout)["reason"]
+    assert fleet.overrides(canary) == {}
+
+
+def test_a_change_that_a_limit_holds_back_waits_for_a_person(fleet):
+    agent = fleet.api.create_agent("scripted", max_permission_mode="ask")["name"]
+    session, patch = fleet.live(agent=agent), {"permission_mode": "full_access"}
+    rollout = fleet.wait(fleet.start(patch, canary=1), "paused")
+    assert fleet.overrides(session) == {}
+    assert fleet.wait(fleet.steer(rollout, "promote"), "completed")["reason"] is None
+    assert fleet.overrides(session) == patch
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_session_that_takes_part_of_the_patch_is_the_last_choice_for_a_canary(fleet, count):
+    agent = fleet.api.create_agent("scripted", max_permission_mode="ask")["name"]
+    fleet.stored(agent=agent)
+    partial, whole = fleet.live(agent=agent), fleet.stored()
+    patch = {**LARGE, "permission_mode": "full_access"}
+    expected = {session["id"] for session in (whole, partial)[:count]}
+    preview = fleet.preview(patch, canary=count)
+    assert {item["session_id"] for item in preview["items"] if item["canary"]} == expected
+
+    rollout = fleet.roll_out(patch, canary=count)
+
+    assert fleet.canaries(rollout) == expected
+    for session_id in expected:
+        fleet.api.run(session_id)
+    assert fleet.wait(rollout, "completed")["counts"]["pending"] == 0
+
+
 def test_a_canary_whose_other_keys_are_edited_still_counts(fleet):
     session = fleet.live()
     rollout = fleet.roll_out(LARGE, canary=1)

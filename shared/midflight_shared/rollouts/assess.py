@@ -8,7 +8,7 @@ from midflight.types import Config, RolloutSession
 from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.node import Node
 from midflight_shared.providers.traits import Catalog
-from midflight_shared.rollouts.states import Result
+from midflight_shared.rollouts.states import Result, Stage
 from midflight_shared.rules.derive import permissions, union
 from midflight_shared.rules.keys import Patch, differing
 from midflight_shared.rules.verdicts import Activity, Verdict, plan, tightening
@@ -71,7 +71,7 @@ class Assessment:
     result: Result  # a forecast, where a live process has the last word
     report: Report
     patch: Patch = field(default_factory=lambda: Patch({}, {}))
-    testable: bool = False  # whether a turn would try something new
+    standby: Stage | None = Stage.PASSED_OVER  # None for a canary that would try the whole patch
 
 
 def assess(
@@ -99,7 +99,14 @@ def assess(
     result = Result.DEFERRED if due or limited else Result.UNCHANGED
     if due and session.observed:
         result, report["restart"] = _forecast(tx, session, session.observed, desired, due, when)
-    return Assessment(result, report, patch, testable=bool(changed) and not after.problem)
+    standby: Stage | None = None
+    if not (changed or limited):
+        standby = Stage.PASSED_OVER
+    elif after.problem or not changed:
+        standby = Stage.UNTESTABLE
+    elif patch.unsupported or limited:
+        standby = Stage.RESERVE_LIVE if session.worker_id else Stage.RESERVE
+    return Assessment(result, report, patch, standby)
 
 
 def _hurried(session: SessionRow, desired: Config, when: str) -> Iterable[str]:

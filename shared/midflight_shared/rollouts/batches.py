@@ -32,6 +32,11 @@ from midflight_shared.store.unit import Tx
 BATCH = 50
 WAVE = 10
 
+_NO_CANARY = (
+    "No session can be a canary: those left are invalid, or a limit keeps the change from them. "
+    "Promote to go on without proof, or roll back."
+)
+
 _QUEUE = (
     select(TARGETS)
     .where(TARGETS.c.rollout_id == bindparam("id"), TARGETS.c.stage == bindparam("stage"))
@@ -102,7 +107,11 @@ def _others(tx: Tx, rollout: RolloutRow, ids: list[str]) -> dict[str, Others]:
 
 def _enter(tx: Tx, rollout: RolloutRow, phase: Phase) -> None:
     if phase is Phase.PROVING and vacancies(tx, rollout) == rollout.canary:
-        phase = Phase.SPREADING  # no session would run anything new
+        if tx.first(TargetRow, _QUEUE, id=rollout.id, stage=Stage.UNTESTABLE.value, most=1):
+            save_rollout(tx, rollout, paused=True, reason=_NO_CANARY)
+            audit(tx, rollout.id, "rollout.pause", rollout.id, after={"reason": _NO_CANARY})
+        else:
+            phase = Phase.SPREADING  # no session would run anything new
     save_rollout(tx, rollout, phase=phase)
     if phase in FINAL_PHASES:
         audit(tx, rollout.id, "rollout.end", rollout.id, after={"status": phase})

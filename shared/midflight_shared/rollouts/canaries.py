@@ -85,7 +85,7 @@ def review(tx: Tx, rollout: RolloutRow) -> Review:
         target = targets[session_id]
         usable = not (row.closed_at or row.invalid_reason) and _holds_change(target, row.config)
         if target.canary == Canary.UNPROVEN and not usable:
-            fate = "closed" if row.closed_at else "edited"
+            fate = "closed" if row.closed_at else "invalidated" if row.invalid_reason else "edited"
             add_reasons(target, {"canary": f"No longer a canary: it was {fate} before any proof."})
             target.canary = None
             found.changed[session_id], found.phase = target, Phase.CHOOSING

@@ -149,7 +149,7 @@ def steer(tx: Tx, caller: Caller, rollout_id: str, command: Command) -> Rollout:
     if command == "rollback":
         _ask_for_rollback(tx, rollout, caller)
     elif (phase, command == "pause") != (rollout.phase, rollout.paused):
-        save_rollout(tx, rollout, phase=phase, paused=command == "pause")
+        save_rollout(tx, rollout, phase=phase, paused=command == "pause", reason=None)
         request_run(tx, rollout)
     now = status_of(rollout.phase, rollout.paused)
     audit(tx, caller.name, f"rollout.{command}", rollout.id, {"status": was}, {"status": now})
@@ -160,7 +160,8 @@ def _ask_for_rollback(tx: Tx, rollout: RolloutRow, caller: Caller) -> None:
     held_back = (TARGETS.c.rollout_id == rollout.id, TARGETS.c.stage == Stage.HELD_BACK.value)
     again = tx.connection.execute(update(TARGETS).where(*held_back), {"stage": Stage.CHANGED})
     if again.rowcount or rollout.phase != Phase.ROLLED_BACK:
-        reason = rollout.reason or f"{caller.name} asked for a rollback."
+        earlier = None if rollout.paused else rollout.reason
+        reason = earlier or f"{caller.name} asked for a rollback."
         save_rollout(
             tx, rollout, phase=Phase.UNDOING, paused=False, undone_by=caller.name, reason=reason
         )

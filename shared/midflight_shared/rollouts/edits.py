@@ -7,7 +7,7 @@ from typing import Any
 from midflight.types import Config
 from midflight_shared.node import Node
 from midflight_shared.rollouts.assess import Assessment, assess, new_report
-from midflight_shared.rollouts.states import Canary, Phase, Result, Stage
+from midflight_shared.rollouts.states import RESERVES, Canary, Phase, Result, Stage
 from midflight_shared.rollouts.tables import RolloutRow, TargetRow
 from midflight_shared.rollouts.writes import (
     Others,
@@ -52,8 +52,9 @@ class Editor:
             found = self._assess(session, raw, Caller(rollout.created_by, rollout.role))
         found.report["reasons"].update(superseded)
         choosing = rollout.phase == Phase.CHOOSING
-        if choosing and found.patch.accepted and not found.testable:
-            target.stage = Stage.PASSED_OVER
+        called_up = found.standby in RESERVES and target.stage in RESERVES
+        if choosing and found.patch.accepted and found.standby and not called_up:
+            target.stage = found.standby
             return
         target.result, target.report, target.stage = found.result, dict(found.report), Stage.DONE
         if not found.patch.accepted:

@@ -16,7 +16,7 @@ from midflight_shared.rollouts.assess import (
 )
 from midflight_shared.rollouts.commands import all_counts, check_request
 from midflight_shared.rollouts.selection import NOT_OPEN, selected, unknown_ids
-from midflight_shared.rollouts.states import Result
+from midflight_shared.rollouts.states import RESERVES, Result
 from midflight_shared.services.access import Caller
 from midflight_shared.store.tables import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
@@ -45,7 +45,9 @@ async def preview(node: Node, caller: Caller, request: RolloutRequest) -> Rollou
     for start in range(0, len(ids), _BATCH):
         found |= await catalogs.read(partial(assess_batch, ids=ids[start : start + _BATCH]))
 
-    testable = [id_ for id_ in ids if id_ in found and found[id_].testable]
+    standbys = {id_: found[id_].standby for id_ in ids if id_ in found}
+    testable = [id_ for id_, standby in standbys.items() if standby is None]
+    testable += [id_ for id_, standby in standbys.items() if standby in RESERVES]
     canaries = set(testable[: request.canary or 0])
     items: list[RolloutSession] = [
         session_result(id_, found[id_].result, found[id_].report, id_ in canaries)

@@ -33,7 +33,10 @@ class Stage(StrEnum):
 
     WAITING = "waiting"
     WAITING_LIVE = "waiting_live"
-    PASSED_OVER = "passed_over"  # waiting, and no use as a canary
+    RESERVE = "reserve"  # waiting, and as a canary would try only a part of the patch
+    RESERVE_LIVE = "reserve_live"
+    UNTESTABLE = "untestable"  # waiting, and would run the patch only after a repair or a new limit
+    PASSED_OVER = "passed_over"  # waiting, and would run nothing new
     CHANGED = "changed"
     CHANGED_LIVE = "changed_live"
     HELD_BACK = "held_back"  # a rollback left something that a person's rollback may restore
@@ -47,6 +50,7 @@ class Canary(StrEnum):
 
 Command = Literal["promote", "pause", "rollback"]
 
+RESERVES = (Stage.RESERVE, Stage.RESERVE_LIVE)
 CANARY_PHASES = (Phase.CHOOSING, Phase.PROVING)
 FINAL_PHASES = (Phase.COMPLETED, Phase.ROLLED_BACK)
 _FORWARD_PHASES = (*CANARY_PHASES, Phase.SPREADING)
@@ -63,15 +67,20 @@ COMMAND_MOVES: dict[Command, dict[str, Phase]] = {
 
 # The queues that a phase empties, in order, and the phase that follows.
 QUEUES: dict[str, tuple[tuple[Stage, ...], Phase]] = {
-    Phase.CHOOSING: ((Stage.WAITING_LIVE, Stage.WAITING), Phase.PROVING),
-    Phase.SPREADING: ((Stage.WAITING, Stage.PASSED_OVER, Stage.WAITING_LIVE), Phase.COMPLETED),
+    Phase.CHOOSING: ((Stage.WAITING_LIVE, Stage.WAITING, *reversed(RESERVES)), Phase.PROVING),
+    Phase.SPREADING: (
+        (Stage.WAITING, Stage.UNTESTABLE, Stage.PASSED_OVER, *RESERVES, Stage.WAITING_LIVE),
+        Phase.COMPLETED,
+    ),
     Phase.UNDOING: ((Stage.CHANGED, Stage.CHANGED_LIVE), Phase.ROLLED_BACK),
 }
 
 # Where a session goes when a bulk batch finds that it has a worker.
 LIVE_STAGE = {
     Stage.WAITING: Stage.WAITING_LIVE,
+    Stage.UNTESTABLE: Stage.WAITING_LIVE,
     Stage.PASSED_OVER: Stage.WAITING_LIVE,
+    Stage.RESERVE: Stage.RESERVE_LIVE,
     Stage.CHANGED: Stage.CHANGED_LIVE,
 }
 
