@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
+from midflight.validation import describe
 from midflight_shared.encoding import encode
 from midflight_shared.errors import Refusal
 
@@ -36,13 +36,8 @@ def problem_response(refusal: Refusal, headers: Mapping[str, str] | None = None)
 
 
 def invalid_request(error: RequestValidationError) -> Refusal:
-    """Names each field, and never repeats a value: it may be a secret."""
-
-    def where(location: tuple[Any, ...]) -> str:
-        return ".".join(str(part)[:100] for part in location[1:] or location)
-
-    causes = [f"{where(cause['loc'])}: {cause['msg']}" for cause in error.errors()[:10]]
-    return Refusal(400, "invalid_request", "; ".join(causes).replace("Value error, ", ""))
+    causes = [{**cause, "loc": cause["loc"][1:] or cause["loc"]} for cause in error.errors()]
+    return Refusal(400, "invalid_request", describe(causes))
 
 
 def answer_with_problems(app: FastAPI) -> None:

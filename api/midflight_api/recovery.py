@@ -14,9 +14,10 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ValidationError
 
 from midflight import types
+from midflight.validation import describe
 from midflight_api.console import mount_console
 from midflight_api.problems import answer_with_problems, problem_response
-from midflight_shared.errors import Refusal, StartupError, describe
+from midflight_shared.errors import Refusal, StartupError
 from midflight_shared.launch.addresses import console_link, listen, local_url
 from midflight_shared.launch.supervisor import say
 from midflight_shared.settings import Settings
@@ -80,7 +81,7 @@ def _recovery_app(settings: Settings, error: str, finish: Callable[[Resolution],
         try:
             action = Choice.model_validate_json(await request.body()).action
         except ValidationError as invalid:
-            raise Refusal(400, "invalid_request", describe(invalid)) from invalid
+            raise Refusal(400, "invalid_request", describe(invalid.errors())) from invalid
         if resolved:
             raise Refusal(409, "recovery_resolved", "Another answer came first.")
         moved_to = None if action == "cancel" else _move_aside(database)

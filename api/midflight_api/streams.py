@@ -92,7 +92,7 @@ class Streams:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._readers: dict[str, set[_Reader]] = {}
-        self._closing = False
+        self.closing = False
 
     async def follow(
         self, session: SessionRow, cursor: int, caller: Caller
@@ -103,7 +103,7 @@ class Streams:
         reader = self._join(session.id, _Reader(cursor, caller))
         try:
             yield HEARTBEAT  # so that proxies pass the headers on at once
-            while not (self._closing or reader.revoked):
+            while not (self.closing or reader.revoked):
                 reader.woken.clear()
                 frames = reader.take() or await self._catch_up(session.id, reader)
                 if frames:
@@ -150,7 +150,7 @@ class Streams:
                     reader.woken.set()
 
     def close(self) -> None:
-        self._closing = True
+        self.closing = True
         for session_id in self._readers:
             self._deliver(session_id, None)
 

@@ -224,7 +224,15 @@ class Agent(BaseModel):
     etag: str = Field(description="The value for `If-Match`.")
 
 
+class Conflict(BaseModel):
+    """A session whose turns fail until its own config or its agent's is edited."""
+
+    session_id: str
+    reason: str
+
+
 class EditedAgent(Agent):
+    conflicts: list[Conflict] = Field(description="The first 100.")
     verdicts: dict[str, int] = Field(description="Live sessions that reconciled, by verdict.")
     unconfirmed_workers: list[str] = Field(description="Workers that have not answered yet.")
 
@@ -259,6 +267,7 @@ class AppliedAgent(BaseModel):
     action: str = Field(description="`created`, `updated` or `unchanged`.")
     revision: int
     diff: dict[str, Change]
+    conflicts: list[Conflict] = Field(description="The first 100.")
 
 
 class Applied(BaseModel):
@@ -279,6 +288,12 @@ class Secret(BaseModel):
 class PolicyRequest(Request):
     max_permission_mode: str | None = None
     disabled_tools: dict[Name, list[str]] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_what_was_read(cls, body: Any) -> Any:
+        read_only = ("unconfirmed_sessions", "etag")
+        return {k: v for k, v in body.items() if k not in read_only} if type(body) is dict else body
 
 
 class Policy(BaseModel):

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import ValidationError
-
 
 class StartupError(Exception):
     """A process cannot start. The message is one line that names the cause and the remedy."""
@@ -35,11 +33,3 @@ class InvalidConfig(Refusal):
 class DatabaseUnavailable(Refusal):
     def __init__(self) -> None:
         super().__init__(503, "database_unavailable", "The database is not answering. Try again.")
-
-
-def describe(error: ValidationError) -> str:
-    """One line that names each offending key, and never its value."""
-    return "; ".join(
-        ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
-        for problem in error.errors()[:10]
-    ).replace("Value error, ", "")

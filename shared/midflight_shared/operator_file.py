@@ -9,7 +9,8 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from midflight.types import Name
-from midflight_shared.errors import StartupError, describe
+from midflight.validation import describe
+from midflight_shared.errors import StartupError
 from midflight_shared.providers import BUILT_IN, DEFAULT_PROVIDER
 from midflight_shared.providers.definition import ProviderDefinition, Word
 
@@ -44,7 +45,7 @@ def read_operator_file(path: Path) -> OperatorFile:
         hint = _odd_character(text, error)
         raise StartupError(f"{path} is not valid TOML: {error}.{hint}") from error
     except ValidationError as error:
-        raise StartupError(f"{path}: {describe(error)}") from error
+        raise StartupError(f"{path}: {describe(error.errors())}") from error
 
 
 def _odd_character(text: str, error: tomllib.TOMLDecodeError) -> str:

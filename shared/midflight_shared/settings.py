@@ -12,7 +12,8 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretSt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from midflight import local
-from midflight_shared.errors import StartupError, describe
+from midflight.validation import describe
+from midflight_shared.errors import StartupError
 from midflight_shared.operator_file import OperatorFile, read_operator_file
 from midflight_shared.providers import BUILT_IN, traits_of
 from midflight_shared.providers.definition import ProviderDefinition
@@ -128,6 +129,6 @@ def load_settings() -> Settings:
         settings = Settings()
     except ValidationError as error:
         names = ", ".join(f"MIDFLIGHT_{problem['loc'][0]}".upper() for problem in error.errors())
-        raise StartupError(f"Check {names}: {describe(error)}") from error
+        raise StartupError(f"Check {names}: {describe(error.errors())}") from error
     _ = settings.file
     return settings

@@ -135,6 +135,17 @@ def test_stop_ends_the_selected_sessions_turns(cli, session, agent):
     assert [session.wait(turn).status for turn in turns] == ["interrupted", "cancelled"]
 
 
+@pytest.mark.parametrize("command", [["stop"], ["rollout", "start", "model=large"]])
+def test_a_selector_that_matches_nothing_is_no_success(cli, command):
+    assert "misspelt" in cli(*command, "--agent", "typo", code=1).stderr
+
+
+def test_an_agent_edit_that_breaks_a_session_is_no_success(cli, api):
+    agent = api.create_agent("scripted", model="large")["name"]
+    session = api.create_session(agent=agent, effort="high")
+    assert session["id"] in cli("agents", "set", agent, "model=small", code=1).stdout
+
+
 def test_a_secret_comes_from_stdin_and_never_from_the_command_line(cli, session, agent, name):
     assert "sk-hush" not in cli("secret", "set", name, "sk-hush", code=2).stderr
     cli("secret", "set", name, input="\n", code=1)

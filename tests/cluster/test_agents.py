@@ -205,3 +205,36 @@ def test_a_reconcile_that_throws_fails_closed_and_spares_the_queue(own_cluster):
     assert not is_alive(handle.pids()[0])
     edit_in_sql(cluster, agent, {})
     assert api.wait_turn(queued, "completed")["text"] == "survived"
+
+
+def test_an_edit_names_the_sessions_whose_own_effort_it_breaks(api):
+    agent = api.create_agent("scripted", model="large")
+    (broken, handle), _ = scripted(api, agent=agent, effort="high"), scripted(api, agent=agent)
+    scripted(api, agent=agent, model="large", effort="high")
+    file = {"agents": {agent["name"]: {"config": {"model": "small"}}}, "dry_run": True}
+    [forecast] = ok(api.post("/v1/apply", json=file))["items"]
+
+    [conflict] = api.configure_agent(agent, model="small")["conflicts"]
+
+    assert forecast["conflicts"] == [conflict]
+    assert conflict["session_id"] == broken["id"] and "'high'" in conflict["reason"]
+    assert api.wait_turn(api.prompt(broken), "failed")["reason"] == "effort_refused"
+    assert api.configure_agent(agent, model="large")["conflicts"] == []
+    api.run(broken)
+    assert [(p["model"], p["effort"]) for p in handle.prompts()] == [("large", "high")]
+
+
+def test_a_definition_is_judged_whole_when_it_drops_the_model(api):
+    agent = api.create_agent("scripted", model="large", effort="high")
+    file = {"agents": {agent["name"]: {"config": {"effort": "high"}}}}
+    problem(api.post("/v1/apply", json=file), 400, "invalid_config")
+    assert ok(api.get(f"/v1/agents/{agent['name']}"))["revision"] == 1
+
+
+def test_an_edit_to_an_invalid_session_says_what_keeps_it_from_running(api):
+    agent = api.create_agent("scripted")
+    session, _ = scripted(api, agent=agent)
+    api.delete(f"/v1/agents/{agent['name']}")
+    api.create_agent("demo", name=agent["name"])
+    reason = api.configure(session, model="large")["reasons"]["model"]
+    assert "invalid" in reason and "successor runs on demo" in reason

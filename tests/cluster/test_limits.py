@@ -91,13 +91,19 @@ def test_a_session_takes_100_waiting_turns_and_can_still_be_edited_and_stopped(a
 
 def test_sessions_beyond_a_workers_processes_wait_their_turn(own_cluster):
     api = own_cluster(settings={"MAX_PROCESSES": 2, "LEASE_SECONDS": 8}).api
-    (first, _), _ = warm(api), warm(api)
+    (first, first_agent), (second, second_agent) = warm(api), warm(api)
+    turns = [HeldTurn(api, first, first_agent), HeldTurn(api, second, second_agent)]
     session, agent = scripted(api)
     waiting = api.prompt(session)
-    api.run(first)
-    assert (api.session(session)["worker"], agent.starts()) == (None, [])
-    api.close_session(first)
+    assert "MIDFLIGHT_MAX_PROCESSES" in api.session(session)["reason"]
+    assert agent.starts() == []
+
+    turns[0].release()  # the process is now idle, and gives way
     api.wait_turn(waiting, "completed")
+    turns[1].release()
+    api.run(first)
+    assert (len(first_agent.pids()), len(second_agent.pids())) == (2, 1)
+    assert first_agent.prompts()[-1]["earlier"] == 2
 
 
 @pytest.mark.parametrize("size", [132_000, 2 * MIB, 30 * MIB])
@@ -160,3 +166,16 @@ def test_a_body_with_a_bom_and_any_content_type_is_json(api):
             "detail"
         ]
     )
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ({"agent": ""}, "agent: a name starts with"),
+        ({"labels": {"": "web"}}, "must not be empty"),
+        ({"config": {"mcp_servers": {"docs": None}}}, "docs: expected a mapping"),
+        ({"config": {"mcp_servers": {"docs": {"command": "x", "env": {"1": ""}}}}}, "variable"),
+    ],
+)
+def test_a_malformed_value_is_explained_in_plain_words(api, body, words):
+    assert words in api.post("/v1/sessions", json={"provider": "scripted", **body}).json()["detail"]

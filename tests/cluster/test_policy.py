@@ -76,3 +76,9 @@ def test_a_tightening_arrives_with_redis_down(own_cluster):
         "patched": 1
     }
     assert held.release()["text"] == "read-only"
+
+
+def test_a_policy_that_was_read_can_be_put_back(api, set_policy):
+    read = set_policy(max_permission_mode="ask")
+    assert set_policy(**read)["max_permission_mode"] == "ask"
+    problem(api.put("/v1/policy", json={"max_mode": "ask"}), 400, "invalid_request")

@@ -1,6 +1,7 @@
 import json
 
 from midflight_shared.rules.keys import KEYS
+from tests.support.api import ok
 from tests.support.scripted_agent import ScriptedAgent
 from tests.support.sessions import is_alive, patch, problem
 
@@ -23,6 +24,15 @@ def test_models_are_listed_with_their_efforts(api):
     assert efforts == {"small": ["low", "medium"], "large": ["low", "medium", "high"], "plain": []}
     problem(api.get("/v1/providers/nobody/models"), 404, "provider_not_found")
     problem(api.post("/v1/sessions", json={"provider": "nobody"}), 400, "unknown_provider")
+
+
+def test_models_are_paged_in_the_providers_order(api):
+    path = "/v1/providers/scripted/models"
+    first = ok(api.get(path, params={"limit": 2}))
+    last = ok(api.get(path, params={"limit": 2, "after": first["next"]}))
+    pages = [[model["id"] for model in page["items"]] for page in (first, last)]
+    assert (pages, last["next"]) == ([["small", "large"], ["plain"]], None)
+    problem(api.get(path, params={"after": "retired"}), 400, "invalid_request")
 
 
 def test_the_catalog_is_cached_and_probed_again_before_a_refusal(make_cluster, tmp_path):

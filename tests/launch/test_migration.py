@@ -59,3 +59,11 @@ def test_upgrades_that_run_at_once_all_succeed(url, tmp_path):
     assert said == ["The database is up to date.\n"] * 4
     assert len(run_sql(url, "SELECT * FROM alembic_version")) == 1
     assert run_sql(url, "SELECT count(*) FROM sessions") == [(0,)]
+
+
+def test_other_users_cannot_read_a_new_sqlite_database(tmp_path):
+    migrate(f"sqlite:///{tmp_path}/midflight.db")
+    with closing(sqlite3.connect(tmp_path / "midflight.db")) as connection:
+        connection.execute("SELECT * FROM sessions")
+        modes = [file.stat().st_mode & 0o777 for file in tmp_path.glob("midflight.db*")]
+    assert modes == [0o600] * 3

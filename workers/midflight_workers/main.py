@@ -75,7 +75,7 @@ class _Worker:
                 level = logging.WARNING if name in settings.file.providers else logging.INFO
                 log.log(level, "Provider %s is unavailable: %s", name, problem)
         async with self._node.running():
-            # Celery ends by itself only when told to, as by Flower's shutdown button.
+            # Celery ends by itself only when told to, as by `celery control shutdown`.
             consumer = Consumer(self._node, self._name, on_end=self._stop.set)
             tidy = partial(drop_unowned_queues, self._node)
             tidying = asyncio.create_task(every(settings.lease_seconds, tidy))

@@ -22,7 +22,7 @@ from midflight_shared.services.jobs import OPEN_JOBS, finish_job, task_name
 from midflight_shared.services.retention import apply_retention
 from midflight_shared.services.sweep import forget_the_old, sweep
 from midflight_shared.services.workers import roster
-from midflight_shared.store.tables import SESSIONS, JobRow
+from midflight_shared.store.tables import SESSIONS, JobRow, SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.consumer import Consumer
 from midflight_workers.launcher import Launcher
@@ -48,6 +48,7 @@ class Runtime:
         self._prober = Prober(node, self._launcher)
         self._rollouts = Rollouts(node, self.lease.worker_id, name)
         self._actors: dict[str, Actor] = {}
+        self._edit_outcomes: dict[str | None, dict[str, Outcome]] = {}  # by agent, then session
         self._woken: set[str] = set()
         self._jobs: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -91,7 +92,8 @@ class Runtime:
             actor.poke()
             self._woken.add(session_id)
         elif not self._over:
-            actor = Actor(self._node, self._launcher, Ledger(self._writer, session_id))
+            ledger = Ledger(self._writer, session_id)
+            actor = Actor(self._node, self._launcher, ledger, self._note_agent_edit)
             actor.draining = self.lease.status == "draining"
             self._actors[session_id] = actor
             self._consumer.follow(session_id)
@@ -135,8 +137,20 @@ class Runtime:
             await asyncio.to_thread(self._node.sender.send, forward)
 
     async def _sweep(self) -> None:
-        await sweep(self._node)
+        if waiting := await sweep(self._node):
+            await self._make_room(waiting)
         await self._tend_own_work()
+
+    async def _make_room(self, providers: list[str]) -> None:
+        """An idle process can resume later, so it gives way to a session that has work."""
+        workers = await self._node.read(roster)
+        wanted = sum(
+            any(worker.id == self.lease.worker_id for worker in workers.able_to_run(provider))
+            for provider in providers
+        )
+        idle = {actor: actor.idle_since for actor in self._actors.values() if actor.idle_since}
+        for actor in sorted(idle, key=idle.__getitem__)[:wanted]:
+            actor.expire()
 
     async def _tend_own_work(self) -> None:
         """Find the work whose wake-up or notice was lost."""
@@ -191,13 +205,20 @@ class Runtime:
             delay = self._node.settings.sweep_seconds
             asyncio.get_running_loop().call_later(delay, self._jobs.discard, job.id)
 
+    def _note_agent_edit(self, session: SessionRow, outcome: Outcome) -> None:
+        self._edit_outcomes.setdefault(session.agent, {})[session.id] = outcome
+
     async def _reconcile_sessions(self, agents: list[str] | None) -> Result:
-        waits: list[asyncio.Future[Outcome | None]] = []
-        for actor in self._actors.values():
-            if agents is None or not actor.view or actor.view.session.agent in agents:
-                waits.append(actor.next_outcome())
-        outcomes = [outcome for wait in waits if (outcome := await wait)]
-        return {"verdicts": Counter(map(_counted_as, outcomes))}
+        waits = {
+            session_id: actor.next_outcome()
+            for session_id, actor in self._actors.items()
+            if agents is None or not actor.view or actor.view.session.agent in agents
+        }
+        outcomes = {id_: outcome for id_, wait in waits.items() if (outcome := await wait)}
+        # A session that was woken for another reason may have acted ahead of the notice.
+        for agent in agents or ():
+            outcomes |= self._edit_outcomes.pop(agent, {})
+        return {"verdicts": Counter(map(_counted_as, outcomes.values()))}
 
     def _hearing(self) -> bool:
         return time.monotonic() - self._consumer.heard_at < 2 * self.lease.renew_seconds + 1

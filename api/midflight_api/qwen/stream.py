@@ -50,8 +50,8 @@ class FrameStream:
                     closed = event["type"] == "session.closed"
                 yield self._take()
         if not closed:
-            evicted = notice("client_evicted", reason="server_shutdown", droppedAfter=self._cursor)
-            yield _sse(evicted)
+            reason = "server_shutdown" if streams.closing else "token_revoked"
+            yield _sse(notice("client_evicted", reason=reason, droppedAfter=self._cursor))
 
     def _seconds_to_hold(self, event: Json, arrived_at: float) -> float:
         if event["type"] == "turn.queued" and event["id"] > self._session.last_event_id:

@@ -1,11 +1,13 @@
 """Providers, workers and the policy."""
 
-from fastapi import Response
+from typing import Annotated
+
+from fastapi import Query, Response
 
 from midflight.types import Models, Page, Policy, PolicyRequest, Provider, Worker
 from midflight_api.context import Admin, Anyone, IfMatch, Paged, v1_router
 from midflight_shared.services import policy, providers, workers
-from midflight_shared.services.paging import page_in_memory
+from midflight_shared.services.paging import Window, page_in_memory
 
 router = v1_router("cluster")
 
@@ -17,9 +19,15 @@ async def list_providers(context: Anyone, window: Paged) -> Page[Provider]:
 
 
 @router.get("/providers/{name}/models")
-async def list_models(name: str, context: Anyone, refresh: bool = False) -> Models:
-    """List all of a provider's models and their efforts. A worker probes it if need be."""
-    return await providers.list_models(context.node, name, refresh=refresh)
+async def list_models(
+    name: str,
+    context: Anyone,
+    refresh: bool = False,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
+    after: str | None = None,
+) -> Models:
+    """List a provider's models and their efforts. A worker probes it if need be."""
+    return await providers.list_models(context.node, name, Window(limit, after), refresh=refresh)
 
 
 @router.get("/workers")

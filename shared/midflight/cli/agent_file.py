@@ -10,16 +10,15 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError, field_validator
-from pydantic_core import ErrorDetails
 
 from midflight.cli.options import decode
 from midflight.errors import MidflightError
 from midflight.types import AgentDefinition, Name, Request
+from midflight.validation import describe
 
 _YAML_TAG = "tag:yaml.org,2002:"
 _SHAPE = "`agents: {NAME: {provider, config: {KEY: VALUE}}}`"
 _PLAIN_WORDS = {
-    "string_pattern_mismatch": "a name takes only A-Z, a-z, 0-9 and . _ @ -",
     "extra_forbidden": f"not a key of {_SHAPE}",
     "model_type": "expected a mapping with `provider` and `config`",
 }
@@ -90,11 +89,6 @@ def read_agents(paths: list[Path], file_format: str | None = None) -> dict[str, 
         raise MidflightError(f"Agent {error}, in different files.") from None
 
 
-def _describe(error: ErrorDetails) -> str:
-    place = ".".join(str(step) for step in error["loc"] if step != "[key]")
-    return f"{place}: {_PLAIN_WORDS.get(error['type'], error['msg'].removeprefix('Value error, '))}"
-
-
 def _read(path: Path, file_format: str | None) -> dict[str, _Definition]:
     parse = _PARSERS.get(file_format or path.suffix.lower().lstrip("."), _PARSERS["yaml"])
     try:
@@ -107,7 +101,7 @@ def _read(path: Path, file_format: str | None) -> dict[str, _Definition]:
     except OSError as error:
         problem = str(error.strerror)
     except ValidationError as error:
-        problem = "; ".join(map(_describe, error.errors()))
+        problem = describe(error.errors(), _PLAIN_WORDS)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         problem = line + ", ".join(filter(None, [error.context, error.problem]))

@@ -3,13 +3,16 @@
 import json
 from difflib import unified_diff
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from midflight.cli import options
 from midflight.cli.options import Json, connect
 from midflight.cli.output import ago, print_json, print_table, say, state, tally
+
+if TYPE_CHECKING:
+    from midflight.types import Applied, Conflict
 
 AgentName = Annotated[str, typer.Argument(autocompletion=options.complete_agent)]
 
@@ -44,15 +47,28 @@ def apply(
     agents = read_agents(files, file_format)
     applied = connect().apply(agents, dry_run=dry_run, when=when)
     if as_json:
-        return print_json(applied)
+        print_json(applied)
+    else:
+        _print_applied(applied)
+    raise typer.Exit(1 if any(agent.conflicts for agent in applied.items) else 0)
+
+
+def _print_applied(applied: "Applied") -> None:
     for agent in applied.items:
         revision = (f" (revision {agent.revision})", "dim")
         say((agent.name, "bold"), ": ", state(agent.action), revision)
         for key, change in agent.diff.items():
             _print_change(key, change.before, change.after)
+        _print_conflicts(agent.conflicts)
     if not applied.items:
         say("The file defines no agents.")
-    return say("Dry run: nothing was changed.") if dry_run else None
+    if applied.dry_run:
+        say("Dry run: nothing was changed.")
+
+
+def _print_conflicts(conflicts: "list[Conflict]") -> None:
+    for conflict in conflicts:
+        say((f"Turns of {conflict.session_id} will fail. ", "red"), conflict.reason)
 
 
 def list_agents(as_json: Json = False) -> None:
@@ -96,7 +112,8 @@ def set_keys(
         say(f"{name} is at revision {edited.revision}. Live sessions: {tally(edited.verdicts)}.")
         if edited.unconfirmed_workers:
             say(("Not yet confirmed by " + ", ".join(edited.unconfirmed_workers) + ".", "yellow"))
-    raise typer.Exit(1 if edited.verdicts.get("failed") else 0)
+        _print_conflicts(edited.conflicts)
+    raise typer.Exit(1 if edited.verdicts.get("failed") or edited.conflicts else 0)
 
 
 def history(name: AgentName, as_json: Json = False) -> None:

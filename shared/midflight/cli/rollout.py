@@ -8,6 +8,7 @@ import typer
 from midflight.cli import options, output
 from midflight.cli.options import Json, connect
 from midflight.cli.output import print_json, print_table, say, state, tally
+from midflight.errors import MidflightError
 
 if TYPE_CHECKING:
     from midflight import Client
@@ -57,7 +58,7 @@ def start(
 ) -> None:
     """Change the sessions that match every given selector, and show the progress.
 
-    Exits with 1 if a session was refused or failed, or if the rollout rolled back.
+    Exits with 1 if nothing matches, a session was refused or failed, or it paused or rolled back.
     """
     patch = options.parse_patch(settings)
     client = connect()
@@ -66,6 +67,7 @@ def start(
         _report_preview(client.preview_rollout(selector, patch, canary=canary, when=when), as_json)
     else:
         rollout = client.start_rollout(selector, patch, canary=canary, when=when)
+        _require_matches(rollout.total, everything)
         _conclude(client, rollout, as_json, detach)
 
 
@@ -134,7 +136,7 @@ def stop(
 ) -> None:
     """The emergency stop: end the running and queued turns of the selected sessions.
 
-    Exits with 1 if a worker has not confirmed.
+    Exits with 1 if a worker has not confirmed, or if the selector matches nothing.
     """
     client = connect()
     stopped = client.interrupt_all(_selector(client, label, agent, provider, session, everything))
@@ -144,7 +146,13 @@ def stop(
         say(f"Sessions selected: {stopped.total}. Turns cancelled: {stopped.cancelled_turns}.")
         if stopped.not_stopped:
             say(("Not stopped yet: ", "red"), " ".join(stopped.not_stopped))
+    _require_matches(stopped.total, everything)
     raise typer.Exit(1 if stopped.not_stopped else 0)
+
+
+def _require_matches(total: int, everything: bool) -> None:
+    if not (total or everything):
+        raise MidflightError("No open session matches. Is the selector misspelt?")
 
 
 def _selector(

@@ -1,4 +1,4 @@
-"""A Redis for one local cluster. It holds only wake-ups, so it keeps nothing on disk."""
+"""A Redis for one local cluster. SQL holds the truth, so it keeps nothing on disk."""
 
 import json
 import secrets

@@ -16,7 +16,8 @@ from pydantic import (
 )
 
 from midflight.types import Config, Name
-from midflight_shared.errors import InvalidConfig, describe
+from midflight.validation import describe
+from midflight_shared.errors import InvalidConfig
 from midflight_shared.providers.definition import Text
 from midflight_shared.providers.traits import Traits
 from midflight_shared.rules.modes import MODES, canonical_mode
@@ -136,8 +137,9 @@ def parse_value(key: str, value: Any, spellings: Mapping[str, str]) -> Any:
     try:
         parsed = shape.dump_python(shape.validate_python(value), exclude_none=True)
     except ValidationError as error:
-        why = 'must be {"secret": name}, never the key' if key == "api_key" else describe(error)
-        raise ValueError(why) from None
+        if key == "api_key":
+            raise ValueError('must be {"secret": name}, never the key') from None
+        raise ValueError(describe(error.errors())) from None
     if key in ("permission_mode", MODE_LIMIT):
         if mode := canonical_mode(parsed, spellings):
             return mode

@@ -16,6 +16,7 @@ from midflight.types import (
     ApplyRequest,
     Change,
     Config,
+    Conflict,
     EditedAgent,
     Page,
     When,
@@ -26,6 +27,7 @@ from midflight_shared.rules.keys import differing, patched
 from midflight_shared.services.access import Caller, require_match
 from midflight_shared.services.audit import audit
 from midflight_shared.services.catalogs import Catalogs
+from midflight_shared.services.conflicts import conflicts
 from midflight_shared.services.derivation import AGENT
 from midflight_shared.services.fanout import Notice, announce, spread
 from midflight_shared.services.gates import (
@@ -89,11 +91,6 @@ class _Editor:
             raise refuse_unsupported(patch)
         return patch.accepted
 
-    def verify(self, tx: Tx, provider: str, config: Config, changes: Config) -> None:
-        # Removing a key is always allowed: clearing the model is how an agent is taken offline.
-        touched = [key for key, value in changes.items() if value is not None]
-        self.catalogs.verify(tx, provider, config, touched)
-
     def define(
         self, tx: Tx, name: str, definition: AgentDefinition, old: AgentRow | None
     ) -> tuple[AgentRow, Config]:
@@ -110,7 +107,7 @@ class _Editor:
         accepted = self.accepted(tx, provider, definition.config, {})
         config = patched({}, with_default_model(tx, self.catalogs, provider, accepted))
         changes = {key: config.get(key) for key in differing(config, agent.config)}
-        self.verify(tx, provider, config, changes)
+        self.catalogs.verify(tx, provider, config, changes)
         return agent, changes
 
     def hurry(self, tx: Tx, agent: AgentRow) -> bool:
@@ -170,17 +167,21 @@ async def edit_agent(
 ) -> EditedAgent:
     editor = _Editor(node, caller, when)
 
-    def edit(tx: Tx) -> tuple[AgentRow, Notice]:
+    def edit(tx: Tx) -> tuple[AgentRow, list[Conflict], Notice]:
         agent = _find(tx, name, if_match)
         require_keys(raw)
         changes = editor.accepted(tx, agent.provider, raw, agent.config)
-        editor.verify(tx, agent.provider, patched(agent.config, changes), changes)
-        return editor.save(tx, agent, changes), announce(tx, node, [name])
+        # Removing a key is always allowed: clearing the model is how an agent is taken offline.
+        touched = [key for key, value in changes.items() if value is not None]
+        editor.catalogs.verify(tx, agent.provider, patched(agent.config, changes), touched)
+        saved = editor.save(tx, agent, changes)
+        return saved, conflicts(tx, agent, changes), announce(tx, node, [name])
 
-    agent, notice = await editor.catalogs.write(edit)
+    agent, in_conflict, notice = await editor.catalogs.write(edit)
     heard = await spread(node, notice)
     return EditedAgent(
         **dict(_view(agent)),
+        conflicts=in_conflict,
         verdicts=heard.verdicts,
         unconfirmed_workers=heard.unconfirmed_workers,
     )
@@ -216,7 +217,8 @@ async def apply_agents(node: Node, caller: Caller, request: ApplyRequest) -> App
             key: Change(before=agent.config.get(key), after=new) for key, new in changes.items()
         }
         revision = agent.revision + (action != "unchanged")
-        return AppliedAgent(name=name, action=action, revision=revision, diff=diff)
+        found = conflicts(tx, agent, changes)
+        return AppliedAgent(name=name, action=action, revision=revision, diff=diff, conflicts=found)
 
     def apply_all(tx: Tx) -> tuple[list[AppliedAgent], Notice | None]:
         touched: list[str] = []

@@ -76,7 +76,9 @@ def derivation_of(tx: Tx, session: SessionRow, overrides: Config | None = None) 
     traits = tx.settings.traits[session.provider]
     policy = policy_of(tx)
     agent = agent_named(tx, session.agent) if session.agent else None
+    successor = ""
     if agent and agent.provider != session.provider:
+        successor = f", and its successor runs on {agent.provider}"
         agent = None
     agent_config = agent.config if agent else {}
     limits = policy_limits(policy, session.provider)
@@ -90,7 +92,7 @@ def derivation_of(tx: Tx, session: SessionRow, overrides: Config | None = None) 
         else:
             problem = key, f"there is no secret {name!r}"
     if session.agent and not agent:
-        problem = "agent", f"agent {session.agent!r} was deleted"
+        problem = "agent", f"agent {session.agent!r} was deleted" + successor
 
     timing = _timing(session, agent)
     if session.running_turn:

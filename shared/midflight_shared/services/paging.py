@@ -34,7 +34,7 @@ def read_page(
         after: str | int = window.after
         if isinstance(key.type, Integer):
             if not (window.after.isdecimal() and len(window.after) <= 9):
-                raise Refusal(400, "invalid_request", "`after` is not a cursor of this list.")
+                raise _not_a_cursor()
             after = int(window.after)
         query = query.where(key < after if descending else key > after)
     rows = tx.all(model, query.order_by(key.desc() if descending else key).limit(window.limit + 1))
@@ -51,5 +51,22 @@ def page_of(found: tuple[list[Model], str | None], view: Callable[[Model], View]
 def page_in_memory(items: dict[str, View], window: Window) -> Page[View]:
     """For short lists that are not rows; they are ordered by their keys."""
     keys = [key for key in sorted(items) if window.after is None or key > window.after]
-    cursor = keys[window.limit - 1] if len(keys) > window.limit else None
-    return Page(items=[items[key] for key in keys[: window.limit]], next=cursor)
+    return _first(window.limit, keys, items)
+
+
+def page_in_order(items: dict[str, View], window: Window) -> Page[View]:
+    """For short lists whose own order matters."""
+    keys = list(items)
+    if window.after and window.after not in items:
+        raise _not_a_cursor()
+    start = keys.index(window.after) + 1 if window.after else 0
+    return _first(window.limit, keys[start:], items)
+
+
+def _first(limit: int, keys: list[str], items: dict[str, View]) -> Page[View]:
+    cursor = keys[limit - 1] if len(keys) > limit else None
+    return Page(items=[items[key] for key in keys[:limit]], next=cursor)
+
+
+def _not_a_cursor() -> Refusal:
+    return Refusal(400, "invalid_request", "`after` is not a cursor of this list.")

@@ -8,6 +8,7 @@ from midflight_shared.providers.traits import Catalog, KeySupport, Traits
 from midflight_shared.rules.derive import PERMISSION_KEYS
 from midflight_shared.rules.keys import ADMIN_KEYS, KEYS, governed_key, why_unsupported
 from midflight_shared.services.catalogs import Catalogs, cached_catalog, probe
+from midflight_shared.services.paging import Window, page_in_order
 from midflight_shared.services.workers import roster
 from midflight_shared.store.unit import Tx
 
@@ -61,7 +62,7 @@ def _bites(key: str, support: KeySupport) -> str:
     return f"{ordinary}; a tightening " + ("at once" if support.mid_turn else "stops the turn")
 
 
-async def list_models(node: Node, provider: str, *, refresh: bool) -> Models:
+async def list_models(node: Node, provider: str, window: Window, *, refresh: bool) -> Models:
     if provider not in node.settings.providers:
         raise NotFound("provider", provider)
     if refresh:
@@ -69,4 +70,5 @@ async def list_models(node: Node, provider: str, *, refresh: bool) -> Models:
     else:
         catalogs = Catalogs(node)
         catalog = await catalogs.read(lambda tx: catalogs.get(tx, provider, {}))
-    return Models(items=catalog.models, **catalog.model_dump(exclude={"models", "unsupported"}))
+    page = page_in_order({model.id: model for model in catalog.models}, window)
+    return Models(**dict(page), **catalog.model_dump(exclude={"models", "unsupported"}))

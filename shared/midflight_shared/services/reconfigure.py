@@ -90,6 +90,9 @@ async def settle_edit(node: Node, edit: Edit) -> tuple[Buckets, SessionRow]:
         for key, value in edit.patch.accepted.items()
         if (why := why_overruled(key, value, edited.config, latest.config))
     }
+    if latest.invalid_reason:
+        blocked = f"Stored, but the session is invalid: {latest.invalid_reason}."
+        overruled = dict.fromkeys(edit.patch.accepted, blocked) | overruled
     support = node.settings.traits[edited.provider].keys
     return sort_into_buckets(edit.patch, outcome, support, overruled), latest
 

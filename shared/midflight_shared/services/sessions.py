@@ -32,7 +32,13 @@ from midflight_shared.services.paging import Window, read_page
 from midflight_shared.store.tables import LABELS, SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx, drift_of
 
-_WAITING = "Queued turns need a new process, and wait for background work. An interrupt stops it."
+_BEHIND_BACKGROUND_WORK = (
+    "Queued turns need a new process, and wait for background work. An interrupt stops it."
+)
+_WITHOUT_WORKER = (
+    "Queued turns wait for a ready worker that has this provider, "
+    "and room under MIDFLIGHT_MAX_PROCESSES."
+)
 
 
 def etag_of(session: SessionRow) -> str:
@@ -40,11 +46,17 @@ def etag_of(session: SessionRow) -> str:
     return f'"{session.generation}.{session.edits}"'
 
 
+def _why_turns_wait(session: SessionRow) -> str | None:
+    if session.queued_turns and not session.worker_id:
+        return _WITHOUT_WORKER
+    return _BEHIND_BACKGROUND_WORK if session.waits_for_background() else None
+
+
 def _fields(session: SessionRow) -> dict[str, Any]:
     return {
         **session.__dict__,
         "status": session.current_status().value,
-        "reason": session.invalid_reason or (_WAITING if session.waits_for_background() else None),
+        "reason": session.invalid_reason or _why_turns_wait(session),
         "worker": session.worker_name if session.worker_id else None,
         "drift": drift_of(session),
         "etag": etag_of(session),

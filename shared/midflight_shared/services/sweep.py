@@ -36,9 +36,11 @@ class _Findings:
     expired: list[WorkerRow]
     absent_owners: set[str]
     placeable: list[str]
+    crowded_out: list[str]
 
 
-async def sweep(node: Node) -> None:
+async def sweep(node: Node) -> list[str]:
+    """Returns the provider of each session that still waits for a worker."""
     found = await node.read(_survey)
     for worker in found.expired:
         await node.write(partial(_declare_lost, worker=worker))
@@ -47,18 +49,21 @@ async def sweep(node: Node) -> None:
             pass
     for start in range(0, len(found.placeable), _BATCH):
         await node.write(partial(_place_waiting, ids=found.placeable[start : start + _BATCH]))
+    return found.crowded_out
 
 
 def _survey(tx: Tx) -> _Findings:
     load, workers = loads(tx), roster(tx)
     room = {worker.id: worker.capacity - load[worker.id] for worker in workers.live}
-    placeable = []
+    placeable, crowded_out = [], []
     for session_id, provider in tx.connection.execute(_UNPLACED):
         if worker := next((w for w in workers.able_to_run(provider) if room[w.id] > 0), None):
             room[worker.id] -= 1
             placeable.append(session_id)
+        else:
+            crowded_out.append(provider)
     expired = [worker for worker in workers.lapsed if worker.status != "lost"]
-    return _Findings(expired, load.keys() - room.keys(), placeable)
+    return _Findings(expired, load.keys() - room.keys(), placeable, crowded_out)
 
 
 def _declare_lost(tx: Tx, worker: WorkerRow) -> None:

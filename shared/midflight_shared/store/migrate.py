@@ -1,6 +1,8 @@
 """Bringing a database up to this release's schema, all at once or not at all."""
 
+import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine, exc, inspect, text
@@ -25,6 +27,10 @@ class DatabaseTooNew(StartupError):
 def upgrade(settings: Settings, *, only_if_empty: bool = False) -> None:
     """Safe to run from several hosts at once: they take turns, and the later ones do nothing."""
     engine = make_engine(settings, pool_size=1, lock_seconds=_TURN_SECONDS)
+    if is_sqlite(engine):
+        # Agents may run as other users. SQLite gives its side files the same mode.
+        with suppress(OSError):  # connecting names the cause
+            os.close(os.open(str(engine.url.database), os.O_CREAT | os.O_EXCL, 0o600))
     try:
         with _connect(engine) as connection:
             if _needs_upgrade(connection, only_if_empty):

@@ -6,8 +6,10 @@ and records what the process now holds. Starts and turns run beside it and poke 
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 from midflight_shared.logs import session_in_logs
@@ -16,6 +18,7 @@ from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.states import TurnStatus
 from midflight_shared.rules.verdicts import Verdict
 from midflight_shared.services.endings import Ending
+from midflight_shared.store.tables import SessionRow
 from midflight_workers.launcher import Launcher
 from midflight_workers.providers.base import ConfigRefused, ProviderExited
 from midflight_workers.session import records
@@ -30,22 +33,28 @@ log = logging.getLogger(__name__)
 # Starts for one turn, or changes of one key, after which the agent is clearly not keeping them.
 _MOST_ATTEMPTS = 3
 
+# Takes the outcome of the first pass to see an edit of the session's agent.
+OnAgentEdit = Callable[[SessionRow, Outcome], None]
+
 
 class Actor:
-    def __init__(self, node: Node, launcher: Launcher, ledger: Ledger) -> None:
+    def __init__(
+        self, node: Node, launcher: Launcher, ledger: Ledger, on_agent_edit: OnAgentEdit
+    ) -> None:
         self.view: View | None = None
         self.draining = False
         self._node = node
         self._settings = node.settings
         self._launcher = launcher
         self._ledger = ledger
+        self._on_agent_edit = on_agent_edit
         self._poked = asyncio.Event()
         self._poked.set()
         self._listeners: list[asyncio.Future[Outcome | None]] = []
         self._process: Process | None = None
         self._turn: RunningTurn | None = None
         self._evicted = False
-        self._idle_since: float | None = None
+        self.idle_since: float | None = None
         self._attempts: Counter[tuple[int, str]] = Counter()
         self._announced: tuple[int, Verdict] | None = None
 
@@ -62,6 +71,11 @@ class Actor:
         """Give the session up when its work is done or, with `now`, at once."""
         self.draining = True
         self._evicted |= now
+        self.poke()
+
+    def expire(self) -> None:
+        """Close the idle process as if its time were up, unless work arrives first."""
+        self.idle_since = -math.inf
         self.poke()
 
     async def run(self) -> None:
@@ -89,8 +103,8 @@ class Actor:
 
     async def _rest(self) -> None:
         timer = None
-        if self._idle_since is not None:
-            left = self._idle_since + self._settings.idle_ttl_seconds - time.monotonic()
+        if self.idle_since is not None:
+            left = self.idle_since + self._settings.idle_ttl_seconds - time.monotonic()
             timer = asyncio.get_running_loop().call_later(max(left, 0.01), self.poke)
         await self._poked.wait()
         if timer:
@@ -101,10 +115,12 @@ class Actor:
         self._poked.clear()
         began_at, listening = time.time(), len(self._listeners)
         await self._clear_away()
-        view = await self._look()
+        earlier, view = self.view, await self._look()
         reconciled = await self._converge(view)
         outcome = reconciled.outcome(self._process, view)
         await self._record(view, reconciled, outcome, began_at)
+        if earlier and earlier.agent_edited_at != view.agent_edited_at:
+            self._on_agent_edit(view.session, outcome)
         self._tell_listeners(outcome, listening)
         return await self._advance(view)
 
@@ -230,10 +246,10 @@ class Actor:
         session, process = view.session, self._process
         wanted = bool(session.queued_turns) and not self.draining
         if self._turn or wanted or (process and process.background):
-            self._idle_since = None
+            self.idle_since = None
         elif process:
-            self._idle_since = self._idle_since or time.monotonic()
-            expired = time.monotonic() - self._idle_since >= self._settings.idle_ttl_seconds
+            self.idle_since = self.idle_since or time.monotonic()
+            expired = time.monotonic() - self.idle_since >= self._settings.idle_ttl_seconds
             if expired or process.starting or self.draining:
                 await self._close_process()
 
@@ -288,7 +304,7 @@ class Actor:
     async def _close_process(self, *, force: bool = False) -> None:
         if process := self._process:
             await process.close(force=force)
-            self._process, self._idle_since = None, None
+            self._process, self.idle_since = None, None
             _, usage = process.transcript.end_turn()
             await self._ledger.run(partial(records.process_gone, usage=usage))
             self.poke()  # the next process starts from what this one left in SQL

@@ -11,7 +11,7 @@ from midflight_shared.bus import messages
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.states import TurnStatus
 from midflight_shared.rules.verdicts import drift
-from midflight_shared.services.derivation import refresh
+from midflight_shared.services.derivation import agent_named, refresh
 from midflight_shared.services.endings import (
     Ending,
     charge,
@@ -45,6 +45,7 @@ class View:
     claimed: TurnRow | None
     interrupted: bool
     decisions: dict[str, bool]  # approval id → allowed
+    agent_edited_at: float | None
 
 
 def look(tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str]) -> View:
@@ -59,7 +60,10 @@ def look(tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str])
     if approvals:
         answers = select(APPROVALS.c.id, APPROVALS.c.decision).where(APPROVALS.c.id.in_(approvals))
         decisions = {id_: said == "allow" for id_, said in tx.connection.execute(answers) if said}
-    return View(row_from(SessionRow, session.__dict__), timing, claimed, interrupted, decisions)
+    agent = agent_named(tx, session.agent) if session.agent else None
+    snapshot = row_from(SessionRow, session.__dict__)
+    edited_at = agent.updated_at if agent else None
+    return View(snapshot, timing, claimed, interrupted, decisions, edited_at)
 
 
 def _claim(tx: Tx, session: SessionRow, offer: Offer) -> TurnRow | None:

@@ -39,7 +39,7 @@ def chat(
     label: options.Labels = None,
     on_approval: Annotated[
         Literal["ask", "allow", "deny"] | None,
-        typer.Option(help="By default `ask` in a terminal, and `deny` elsewhere."),
+        typer.Option(help="By default `ask` in an interactive chat, and otherwise `deny`."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one event a line.")] = False,
 ) -> None:

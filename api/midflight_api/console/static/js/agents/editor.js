@@ -66,11 +66,12 @@ export function agentEditor(agent, provider, onSaved) {
   };
 }
 
-function savedNotice({ revision, verdicts, unconfirmed_workers }) {
+function savedNotice({ revision, verdicts, unconfirmed_workers, conflicts }) {
   const told = Object.entries(verdicts).filter(([, count]) => count);
-  const troubled = unconfirmed_workers.length || verdicts.failed || verdicts.invalid;
+  const troubled = unconfirmed_workers.length || conflicts.length || verdicts.failed || verdicts.invalid;
   return notice(troubled ? "warn" : "good",
     h("strong", `Saved as revision ${revision}.`),
     told.map(([verdict, count]) => ` ${plural(count, "live session")}: ${verdict}.`),
-    unconfirmed_workers.length > 0 && ` No answer yet from ${unconfirmed_workers.join(", ")}.`);
+    unconfirmed_workers.length > 0 && ` No answer yet from ${unconfirmed_workers.join(", ")}.`,
+    conflicts.map(({ session_id, reason }) => h("div", `Turns of ${session_id} will fail. ${reason}`)));
 }
