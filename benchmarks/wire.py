@@ -39,7 +39,8 @@ class Connection:
     @classmethod
     async def open(cls, port, token=None):
         self = cls()
-        self._reader, self._writer = await asyncio.open_connection("127.0.0.1", port, limit=2**22)
+        self._port = port
+        await self._connect()
         self._headers = "Host: localhost\r\n" + (
             f"Authorization: Bearer {token}\r\n" if token else ""
         )
@@ -68,7 +69,15 @@ class Connection:
             self._following.cancel()
         self._writer.close()
 
+    async def _connect(self):
+        self._reader, self._writer = await asyncio.open_connection(
+            "127.0.0.1", self._port, limit=2**22
+        )
+
     async def _send(self, method, path, headers, payload=b""):
+        if self._reader.at_eof():  # the server closes a connection that has long been idle
+            self._writer.close()
+            await self._connect()
         self._writer.write(
             f"{method} {path} HTTP/1.1\r\n{self._headers}{headers}\r\n".encode() + payload
         )
