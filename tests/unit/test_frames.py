@@ -1,3 +1,5 @@
+import tracemalloc
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,3 +40,13 @@ def test_a_batch_is_served_from_any_cursor(cursor):
     assert [event.id for event in events_of(batch.after(cursor))] == [
         *range(max(cursor, 5) + 1, 11)
     ]
+
+
+def test_events_that_wait_for_a_commit_take_about_their_length_in_memory():
+    tracemalloc.start()
+    try:
+        waiting = [encode_data({"text": "x" * 100}, LIMIT) for _ in range(2000)]
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 4 * sum(map(len, waiting))

@@ -41,7 +41,10 @@ class Batch(NamedTuple):
 def encode_data(data: dict[str, Any], max_event_bytes: int) -> bytes:
     encoded = encode(data)
     room = max_event_bytes - _ENVELOPE_BYTES
-    return encoded if len(encoded) <= room else encode_cut(data, room) + b',"truncated":true'
+    if len(encoded) > room:
+        return encode_cut(data, room) + b',"truncated":true'
+    # A copy, since orjson's result holds on to a 4 KB buffer however short it is.
+    return bytes(memoryview(encoded))
 
 
 def frame(drafts: list[Draft], last_id: int) -> Batch:
