@@ -10,10 +10,10 @@ from typing import Any
 from celery import Celery
 from kombu import Connection, Exchange, Producer
 from kombu.transport import virtual
-from kombu.utils.json import dumps
 
 from midflight_shared.bus.messages import Task
 from midflight_shared.bus.pipe import Command
+from midflight_shared.encoding import encode
 from midflight_shared.ids import new_id
 
 
@@ -21,7 +21,7 @@ class _Channel(virtual.Channel):
     last_command: Command
 
     def _put(self, queue: str, message: dict[str, Any], **_: Any) -> None:
-        self.last_command = ("LPUSH", queue, dumps(message))
+        self.last_command = ("LPUSH", queue, encode(message))
 
 
 class _Transport(virtual.Transport):
@@ -39,7 +39,11 @@ class Envelopes:
 
     def command_for(self, task: Task) -> Command:
         task_id = task.job_id or new_id("wake")
-        message = self._amqp.as_task_v2(task_id, task.name, (*task.ids,), ignore_result=True)
+        ids = tuple(task.ids)
+        # Celery's own way to write the two reprs takes a third of the time here.
+        message = self._amqp.as_task_v2(
+            task_id, task.name, ids, ignore_result=True, argsrepr=repr(ids), kwargsrepr="{}"
+        )
         with self._lock:
             self._producer.publish(
                 message.body, routing_key=task.queue, headers=message.headers, **message.properties
