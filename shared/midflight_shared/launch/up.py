@@ -26,7 +26,10 @@ Recover = Callable[[StartupError], bool]
 
 
 class StopRequests:
-    """The stop signals received so far. While the cluster starts, one of them interrupts."""
+    """The stop signals received so far. Until the cluster starts, one of them interrupts.
+
+    From then on they are polled: Python drops an exception that a signal raises inside a finalizer.
+    """
 
     def __init__(self) -> None:
         self.received: list[int] = []
@@ -41,6 +44,10 @@ class StopRequests:
         # `make` and `timeout` pass a signal on as well, so only another kind means "now".
         return set(self.received) == {signal.SIGTERM}
 
+    def raise_if_received(self) -> None:
+        if self.received:
+            raise KeyboardInterrupt
+
     def _receive(self, number: int, _: FrameType | None) -> None:
         self.received.append(number)
         if self.interrupting:
@@ -54,13 +61,13 @@ def run_cluster(settings: Settings, layout: Layout, recover: Recover | None) -> 
         layout.check_ports()
         _check_given_redis(settings)
         wants_samples = _migrate(settings, recover)
+        requests.interrupting = False
         with Cluster(settings, layout, _environment(), lock) as cluster:
-            cluster.start()
+            cluster.start(while_waiting=requests.raise_if_received)
             cluster.show_output()
             if wants_samples:
                 add_sample_data(layout.url, settings.admin_token_value)
             cluster.announce()
-            requests.interrupting = False
             print_banner(cluster)
             while not requests.received:
                 cluster.keep_running()
