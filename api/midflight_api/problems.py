@@ -16,7 +16,6 @@ MEDIA_TYPE = "application/problem+json"
 
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
-    413: {"Connection": "close"},  # the rest of the body is not read
     429: {"Retry-After": "1"},
     503: {"Retry-After": "1"},
 }

@@ -1,5 +1,6 @@
 """Limits and hostile data, on PostgreSQL, with every server process under a memory cap."""
 
+import http.client
 import json
 import resource
 import socket
@@ -42,18 +43,24 @@ def post_forever(cluster, header, piece):
             f"Authorization: Bearer {cluster.token}\r\n\r\n".encode()
             + piece
         )
-        return b"".join(iter(lambda: connection.recv(65536), b"")).decode()
+        reply = http.client.HTTPResponse(connection)
+        reply.begin()
+        return reply.status, json.load(reply)
 
 
-@pytest.mark.parametrize("framing", ["length", "chunks"])
-def test_a_large_body_is_refused_before_it_is_read_whole(cluster, framing):
-    if framing == "length":
-        reply = post_forever(cluster, f"Content-Length: {5000 * MIB}", b"")
-    else:
-        piece = b"%x\r\n" % (5000 * MIB) + b" " * (10 * MIB + 1)
-        reply = post_forever(cluster, "Transfer-Encoding: chunked", piece)
-    assert reply.startswith("HTTP/1.1 413")
-    assert "MIDFLIGHT_MAX_BODY_BYTES" in reply
+@pytest.mark.parametrize(
+    ("header", "start", "sent"),
+    [
+        (f"Content-Length: {5000 * MIB}", b"", 0),
+        ("Transfer-Encoding: chunked", b"%x\r\n" % (5000 * MIB), 10 * MIB + 1),
+        (f"Content-Length: {5000 * MIB}", b"", 100 * MIB),
+    ],
+    ids=["length", "chunks", "a sender that reads late"],
+)
+def test_a_large_body_is_refused_before_it_is_read_whole(cluster, header, start, sent):
+    status, refusal = post_forever(cluster, header, start + b" " * sent)
+    assert status == 413
+    assert "MIDFLIGHT_MAX_BODY_BYTES" in refusal["detail"]
 
 
 def test_a_prompt_just_under_the_limit_runs_whole_and_its_event_is_cut(api):
