@@ -44,7 +44,7 @@ async def test_the_probe_says_how_to_log_in(claude):
 def test_the_program_comes_from_path_without_the_package(tmp_path, monkeypatch):
     monkeypatch.setattr(program, "find_spec", lambda name: None)
     definition = ProviderDefinition(kind="claude", env={"PATH": str(tmp_path)})
-    with pytest.raises(ProviderError, match=r"midflight\[claude\]"):
+    with pytest.raises(ProviderError, match="pip install claude-agent-sdk"):
         ClaudeProvider.command(definition)
     (tmp_path / "claude").touch(0o755)
     assert ClaudeProvider.command(definition) == [str(tmp_path / "claude")]

@@ -59,7 +59,7 @@ def command(definition: ProviderDefinition) -> list[str]:
     found = (bundled and shutil.which(bundled)) or find("claude", definition)
     if not found:
         raise ProviderError(
-            "Claude Code is not installed; run `pip install 'midflight[claude]'` "
+            "Claude Code is not installed; run `pip install claude-agent-sdk` "
             "or put `claude` on the worker's PATH"
         )
     return [str(found)]

@@ -190,7 +190,7 @@ class ClaudeProvider(Provider):
         if not (greeting.get("hook_on_failure_supported") and greeting.get("hooks_applied")):
             raise ProviderError(
                 "this Claude Code is too old to enforce permissions; update it, "
-                "or run `pip install -U 'midflight[claude]'`"
+                "or run `pip install -U claude-agent-sdk`"
             )
         return greeting
 

@@ -23,7 +23,7 @@ def command(definition: ProviderDefinition) -> list[str]:
     if found := find("codex", definition):
         return [found, "app-server"]
     raise ProviderError(
-        "Codex is not installed: run `pip install 'midflight[codex]'`, or put `codex` on PATH"
+        "Codex is not installed: run `pip install openai-codex-cli-bin`, or put `codex` on PATH"
     )
 
 
