@@ -69,10 +69,21 @@ def claim(folder: Path) -> Iterator[int]:
 
 
 class Cluster:
-    """`env` is what the parts run with: it must describe the same cluster as `settings`."""
+    """`env` is what the parts run with: it must describe the same cluster as `settings`.
 
-    def __init__(self, settings: Settings, layout: Layout, env: dict[str, str], lock: int) -> None:
+    `while_starting` is called again and again during the start, and may raise to give it up.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        layout: Layout,
+        env: dict[str, str],
+        lock: int,
+        while_starting: Callable[[], None] = lambda: None,
+    ) -> None:
         self.settings, self.layout = settings, layout
+        self._while_starting = while_starting
         self.redis: PrivateRedis | None = None
         self._env = {**env, "PYTHONUNBUFFERED": "1"}
         self._announcement = local.local_cluster_file(settings.data_dir)
@@ -94,20 +105,20 @@ class Cluster:
             self._lifeline.cut()
             stop(self._parts, signal.SIGKILL, STOP_SECONDS)
 
-    def start(self, while_waiting: Callable[[], None] = lambda: None) -> None:
-        """Return once the cluster can run a turn. `while_waiting` may raise, to give up."""
+    def start(self) -> None:
+        """Return once the cluster can run a turn."""
         if "redis_url" not in self.settings.model_fields_set:
-            self._start_redis(while_waiting)
+            self._start_redis()
         layout = self.layout
         listener = ("--host", layout.host, "--port")
         self._servers.append(self._command("api", "api", *listener, str(layout.port)))
         for name in (f"worker-{number + 1}" for number in range(layout.workers)):
             self._workers.append(self._command(name, "worker", "--name", name))
         with self.http() as http:
-            self._wait(lambda: self._why_not_ready(http), while_waiting)
+            self._wait(lambda: self._why_not_ready(http))
         if port := layout.flower_port:  # last, because it inspects the workers only as it starts
             self._servers.append(self._command("flower", "flower", *listener, str(port)))
-            self._wait(lambda: _why_not_listening("Flower", layout.host, port), while_waiting)
+            self._wait(lambda: _why_not_listening("Flower", layout.host, port))
         self._stop_seconds = STOP_SECONDS
 
     def http(self) -> httpx.Client:
@@ -138,25 +149,23 @@ class Cluster:
     def _parts(self) -> list[Part]:
         return [*self._brokers, *self._servers, *self._workers]
 
-    def _start_redis(self, while_waiting: Callable[[], None]) -> None:
+    def _start_redis(self) -> None:
         redis = self.redis = plan_private_redis(self.settings.data_dir)
         self._brokers.append(
             Part("redis", redis.argv, self._env, self._lifeline.group, redis.stdin)
         )
         self._env = {**self._env, "MIDFLIGHT_REDIS_URL": redis.url}
-        self._wait(
-            lambda: _why_not_listening("Redis", local.DEFAULT_HOST, redis.port), while_waiting
-        )
+        self._wait(lambda: _why_not_listening("Redis", local.DEFAULT_HOST, redis.port))
 
     def _command(self, name: str, *arguments: str) -> Part:
         # -P keeps the working folder, which agents may write to, off the import path.
         argv = [sys.executable, "-P", "-m", "midflight", *arguments]
         return Part(name, argv, self._env, self._lifeline.group)
 
-    def _wait(self, obstacle: Callable[[], str | None], meanwhile: Callable[[], None]) -> None:
+    def _wait(self, obstacle: Callable[[], str | None]) -> None:
         deadline = time.monotonic() + START_SECONDS
         while found := obstacle():
-            meanwhile()
+            self._while_starting()
             for part in self._parts:
                 part.check_started()
             if time.monotonic() > deadline:

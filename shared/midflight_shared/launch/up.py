@@ -62,8 +62,8 @@ def run_cluster(settings: Settings, layout: Layout, recover: Recover | None) -> 
         _check_given_redis(settings)
         wants_samples = _migrate(settings, recover)
         requests.interrupting = False
-        with Cluster(settings, layout, _environment(), lock) as cluster:
-            cluster.start(while_waiting=requests.raise_if_received)
+        with Cluster(settings, layout, _environment(), lock, requests.raise_if_received) as cluster:
+            cluster.start()
             cluster.show_output()
             if wants_samples:
                 add_sample_data(layout.url, settings.admin_token_value)
