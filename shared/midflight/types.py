@@ -8,14 +8,16 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from midflight import patterns
+
 Config = dict[str, Any]
 When = Literal["auto", "now", "next_turn"]
 Role = Literal["admin", "member", "viewer"]
 Decision = Literal["allow", "deny"]
 
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]*$", max_length=100)]
-LabelKey = Annotated[str, StringConstraints(pattern=r"^[^\x00=]+$", max_length=200)]
-LabelValue = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=400)]
+Name = Annotated[str, StringConstraints(pattern=patterns.NAME, max_length=100)]
+LabelKey = Annotated[str, StringConstraints(pattern=patterns.LABEL_KEY, max_length=200)]
+LabelValue = Annotated[str, StringConstraints(pattern=patterns.TEXT, max_length=400)]
 Labels = Annotated[dict[LabelKey, LabelValue], Field(max_length=64)]
 
 Item = TypeVar("Item")
@@ -276,7 +278,7 @@ class Applied(BaseModel):
 
 
 class SecretRequest(Request):
-    value: Annotated[str, StringConstraints(pattern=r"^[^\x00]+$", max_length=65536)]
+    value: Annotated[str, StringConstraints(pattern=patterns.FILLED_TEXT, max_length=65536)]
 
 
 class Secret(BaseModel):

@@ -3,18 +3,20 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from midflight import patterns
+
 _MOST_CAUSES = 10
 _PATTERNS = {
-    r"^[A-Za-z0-9][A-Za-z0-9._@-]*$": (
+    patterns.NAME: (
         "a name starts with a letter or digit, and takes only A-Z, a-z, 0-9 and . _ @ -"
     ),
-    r"^[A-Za-z0-9_-]{1,100}$": "a name takes 1 to 100 of A-Z, a-z, 0-9, _ and -",
-    r"^[A-Za-z_][A-Za-z0-9_]*$": "not a name for an environment variable",
-    r"^[^=\s\x00]+$": "not a name for an environment variable",
-    r"^[^\x00=]+$": "must not be empty, or hold = or a NUL character",
-    r"^[^\x00]+$": "must not be empty, or hold a NUL character",
-    r"^[^\x00]*$": "must not hold a NUL character",
-    r"^https?://": "must start with http:// or https://",
+    patterns.IDENTIFIER: "a name takes 1 to 100 of A-Z, a-z, 0-9, _ and -",
+    patterns.SHELL_VARIABLE: "not a name for an environment variable",
+    patterns.ANY_VARIABLE: "not a name for an environment variable",
+    patterns.LABEL_KEY: "must not be empty, or hold = or a NUL character",
+    patterns.FILLED_TEXT: "must not be empty, or hold a NUL character",
+    patterns.TEXT: "must not hold a NUL character",
+    patterns.WEB_ADDRESS: "must start with http:// or https://",
 }
 _WORDS = {"model_type": "expected a mapping", "dict_type": "expected a mapping"}
 

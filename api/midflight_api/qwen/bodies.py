@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from pydantic.alias_generators import to_camel
 
+from midflight import patterns
 from midflight_api.qwen.modes import MODES
 
 Frame = dict[str, Any]
-Folder = Annotated[str, StringConstraints(pattern=r"^[^\x00]+$", max_length=4096)]
+Folder = Annotated[str, StringConstraints(pattern=patterns.FILLED_TEXT, max_length=4096)]
 # Checked by the route, since an unknown mode has an error code of its own.
 ModeName = Annotated[str, Field(json_schema_extra={"enum": [*MODES]})]
 

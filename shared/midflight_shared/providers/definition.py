@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from midflight import patterns
 from midflight_shared.rules.modes import Mode, canonical_mode
 
 
@@ -26,7 +27,7 @@ Text = Annotated[str, AfterValidator(_without_nul)]
 Word = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_without_nul)
 ]
-Variable = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^=\s\x00]+$")]
+Variable = Annotated[str, StringConstraints(strip_whitespace=True, pattern=patterns.ANY_VARIABLE)]
 
 
 class ProviderDefinition(BaseModel):

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from midflight import patterns
 from midflight.types import Config, Name
 from midflight.validation import describe
 from midflight_shared.errors import InvalidConfig
@@ -48,8 +49,8 @@ _Word = Annotated[
     AfterValidator(_printable),
 ]
 _Tool = Annotated[_Word, AfterValidator(_whole_tool)]
-_Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-_Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
+_Variable = Annotated[str, StringConstraints(pattern=patterns.SHELL_VARIABLE)]
+_Identifier = Annotated[str, StringConstraints(pattern=patterns.IDENTIFIER)]
 
 
 class _SecretReference(BaseModel):
@@ -64,7 +65,7 @@ class _McpServer(BaseModel):
     command: _Line | None = None
     args: list[Text | _SecretReference] | None = None
     env: dict[_Variable, Text | _SecretReference] | None = None
-    url: Annotated[_Line, Field(pattern=r"^https?://")] | _SecretReference | None = None
+    url: Annotated[_Line, Field(pattern=patterns.WEB_ADDRESS)] | _SecretReference | None = None
     headers: dict[_Identifier, _Line | _SecretReference] | None = None
 
     @model_validator(mode="after")

@@ -1,0 +1,10 @@
+"""The shapes of strings that users send. `validation` has the words for each."""
+
+NAME = r"^[A-Za-z0-9][A-Za-z0-9._@-]*$"
+IDENTIFIER = r"^[A-Za-z0-9_-]{1,100}$"
+SHELL_VARIABLE = r"^[A-Za-z_][A-Za-z0-9_]*$"
+ANY_VARIABLE = r"^[^=\s\x00]+$"
+LABEL_KEY = r"^[^\x00=]+$"
+FILLED_TEXT = r"^[^\x00]+$"
+TEXT = r"^[^\x00]*$"
+WEB_ADDRESS = r"^https?://"
