@@ -123,7 +123,7 @@ def test_a_rollout_waits_on_its_canary_until_promoted(cli, client, name):
     assert cli.json("rollout", "pause", rollout)["status"] == "paused"
     cli("rollout", "watch", rollout, code=1)
     assert row(cli("rollout").stdout, rollout)[1] == "paused"
-    cli("rollout", "promote", rollout)
+    assert "3/3 completed" in cli("rollout", "promote", rollout).stderr  # the progress bar
     assert [session.get().config["model"] for session in sessions] == ["large"] * 3
     assert len(cli.json("rollout", "show", rollout)["sessions"]) == 3
 

@@ -56,6 +56,13 @@ def test_an_earlier_id_stays_valid_after_another_resume(api, session):
         assert beat["lastSeenAt"] > 10**12
 
 
+def test_a_stream_says_when_its_token_was_revoked(cluster, api, session):
+    with follow(cluster.client_as("viewer", "leaver"), session) as stream:
+        ok(api.delete("/v1/tokens/leaver"), 204)
+        *_, last = stream
+    assert (last["type"], last["data"]["reason"]) == ("client_evicted", "token_revoked")
+
+
 def test_unknown_and_closed_sessions_are_not_found(api, session):
     ok(api.delete(session["path"]), 204)
     for session_id in ("unknown", session["sessionId"]):

@@ -136,6 +136,20 @@ def test_no_wave_follows_a_pause_or_a_rollback(make_cluster, database):
     assert {fleet.next_prompt(session)["model"] for session in sessions} == {"small"}
 
 
+def test_a_wave_that_hangs_keeps_no_other_session_from_its_turn(make_cluster):
+    cluster = make_cluster(providers=SCRIPTED, settings=PATIENT)
+    fleet = Fleet(cluster.api)
+    sessions = start_processes(fleet, 11)
+    [in_first_wave] = suspend_agents(sessions[:1])
+    rollout = fleet.start(LARGE)
+    eventually(lambda: fleet.overrides(sessions[0]), what="the first wave")
+
+    assert fleet.next_prompt(sessions[10])["model"] == "small"
+
+    in_first_wave.resume()
+    assert counted(fleet.wait(rollout, "completed")) == {"applied": 11}
+
+
 def test_a_rollout_waits_through_a_restart_of_everything(make_cluster):
     cluster = make_cluster(providers=SCRIPTED)
     fleet = Fleet(cluster.api)
