@@ -1,5 +1,6 @@
 """Fixtures for every test. The servers behind them start on first use."""
 
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -42,6 +43,14 @@ def make_cluster(tmp_path):
     """Starts private clusters that end with the test. It takes `Cluster`'s options."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Cluster(tmp_path, **options))
+
+
+@pytest.fixture
+def heeded_ctrl_c():
+    """A shell's background job ignores SIGINT, which the test and its children would inherit."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -138,15 +138,10 @@ def test_one_prompt_can_be_allowed_its_tools_and_printed_as_events(cli, session,
     assert (workspace / "note.txt").exists()
 
 
+@pytest.mark.usefixtures("heeded_ctrl_c")
 def test_ctrl_c_in_a_pipe_interrupts_the_turn(env, session):
     argv = [MIDFLIGHT, "chat", "-s", session.id, "echo started\nsleep 600"]
-    # A shell's background job ignores SIGINT, and its children would inherit that.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        process = subprocess.Popen(argv, env=env, stdout=subprocess.PIPE)
-    finally:
-        signal.signal(signal.SIGINT, inherited)
-    with process:
+    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE) as process:
         process.stdout.read(1)
         process.send_signal(signal.SIGINT)
         assert process.wait(DEADLINE) == 130

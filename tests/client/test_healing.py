@@ -162,17 +162,16 @@ def test_a_cancelled_prompt_is_not_retried_and_leaves_the_resume_to_others(
     assert (len(proxy.seen("POST turns")), len(proxy.seen("POST resume"))) == (3, 1)
 
 
+@pytest.mark.usefixtures("heeded_ctrl_c")
 def test_a_blocking_prompt_stopped_by_ctrl_c_is_not_retried(cluster, proxy, session, expire):
     expire()
     proxy.on("POST resume", resume := Hold())
     presser = threading.Thread(target=lambda: (resume.wait(), os.kill(os.getpid(), signal.SIGINT)))
-    earlier_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     with Client(proxy.url, cluster.token) as client:
         mine = client.session(session.id, client_id=session.client_id)
         presser.start()
         with pytest.raises(KeyboardInterrupt):
             mine.submit("cancelled")
-        signal.signal(signal.SIGINT, earlier_handler)
         resume.release()
         mine.submit("kept")
     assert [turn.prompt for turn in session.turns()] == ["kept"]
