@@ -7,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.cluster import Cluster
+from tests.support.rig import Rig
+from tests.support.shared_clusters import PROVIDERS, SharedClusters
 
 settings.register_profile(
     "seeded",
@@ -20,16 +22,21 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
-    """One API node and one worker on SQLite, with the providers `demo` and `scripted`.
+def shared_clusters(tmp_path_factory):
+    with SharedClusters(tmp_path_factory.mktemp("shared")) as clusters:
+        yield clusters
 
-    Tests share it, so they leave its processes and its policy alone.
-    """
-    from tests.support import scripted_agent
 
-    folder = tmp_path_factory.mktemp("shared")
-    with Cluster(folder, providers={"scripted": scripted_agent.definition()}) as shared:
-        yield shared
+@pytest.fixture(scope="session")
+def single_cluster(shared_clusters):
+    """One API node and one worker on SQLite, with the providers `demo` and `scripted`."""
+    return shared_clusters.get("single")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def cluster(request, shared_clusters):
+    """Two API nodes and two workers, with `demo` and the `PROVIDERS`. Some folders replace it."""
+    return shared_clusters.get("double", request.param)
 
 
 @pytest.fixture
@@ -43,6 +50,27 @@ def make_cluster(tmp_path):
     """Starts private clusters that end with the test. It takes `Cluster`'s options."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Cluster(tmp_path, **options))
+
+
+@pytest.fixture
+def own_cluster(make_cluster):
+    """The same, with the `PROVIDERS` of the shared one."""
+    return lambda **options: make_cluster(**{"providers": PROVIDERS, **options})
+
+
+@pytest.fixture(scope="module")
+def shared_rig(request, tmp_path_factory):
+    """Takes `Rig`'s options from the module's `CLUSTER`."""
+    with Rig(tmp_path_factory.mktemp("rig"), **request.module.CLUSTER) as rig:
+        yield rig
+
+
+@pytest.fixture
+def rig(shared_rig):
+    """A cluster to break. A module shares one, which is mended before each test."""
+    shared_rig.mend()
+    yield shared_rig
+    shared_rig.close_sessions()
 
 
 @pytest.fixture

@@ -24,8 +24,9 @@ from midflight_api.routes import (
 )
 from midflight_api.streams import Streams
 from midflight_shared.node import Node
+from midflight_shared.operations.metrics.meter import Meter
+from midflight_shared.operations.sweep import sweep
 from midflight_shared.periodic import every
-from midflight_shared.services.sweep import sweep
 
 _ROUTERS = (
     turns.router,
@@ -47,7 +48,7 @@ def create_app(node: Node) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         seconds = node.settings.sweep_seconds
         heartbeat_seconds = node.settings.stream_heartbeat_seconds
-        async with node.running(), asyncio.TaskGroup() as tasks:
+        async with node.running(), Meter(node).flushing(), asyncio.TaskGroup() as tasks:
             chores = [
                 tasks.create_task(every(seconds / 2, streams.notice_missed_events)),
                 tasks.create_task(every(seconds, streams.end_revoked_streams)),

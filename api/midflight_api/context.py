@@ -7,10 +7,10 @@ from fastapi import APIRouter, Depends, Header, Query, Request
 
 from midflight_api.guard import GuardedRoute
 from midflight_api.streams import Streams
+from midflight_shared.access.callers import Caller
 from midflight_shared.errors import Refusal
 from midflight_shared.node import Node
-from midflight_shared.services.access import Caller
-from midflight_shared.services.paging import Window
+from midflight_shared.store.paging import Window
 
 
 def v1_router(tag: str) -> APIRouter:

@@ -11,10 +11,10 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 
+from midflight_shared.access.callers import Caller
+from midflight_shared.access.tokens import authenticate
 from midflight_shared.errors import Refusal
 from midflight_shared.node import Node
-from midflight_shared.services.access import Caller
-from midflight_shared.services.tokens import authenticate
 from midflight_shared.settings import Settings
 
 

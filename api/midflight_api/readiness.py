@@ -6,9 +6,9 @@ import redis
 
 from midflight.types import Readiness
 from midflight_shared.bus.messages import LISTEN, Outbox, Task, worker_queue
+from midflight_shared.cluster.workers import roster
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
-from midflight_shared.services.workers import roster
 
 _ANSWER_SECONDS = 2
 
@@ -44,5 +44,5 @@ class ReadinessCheck:
     async def _any_answers(self, worker_ids: list[str]) -> bool:
         question = self._node.results.new_job_id()
         tasks = [Task(worker_queue(worker_id), LISTEN, [question]) for worker_id in worker_ids]
-        await asyncio.to_thread(self._node.sender.send, Outbox(tasks=tasks))
+        await asyncio.to_thread(self._node.send, Outbox(tasks=tasks))
         return await self._node.results.hear(question, _ANSWER_SECONDS) is not None

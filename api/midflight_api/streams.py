@@ -10,13 +10,13 @@ from typing import Any
 from fastapi.responses import StreamingResponse
 from sqlalchemy import bindparam, select
 
+from midflight_shared.access.callers import Caller
+from midflight_shared.access.tokens import revoked_among
 from midflight_shared.bus.messages import events_channel
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
-from midflight_shared.services.access import Caller
-from midflight_shared.services.tokens import revoked_among
 from midflight_shared.store.frames import Batch, event_lines, read_after
-from midflight_shared.store.tables import SESSIONS, SessionRow
+from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
 
 HEARTBEAT = b": heartbeat\n\n"
@@ -45,7 +45,7 @@ def describe_stream(data_schema: dict[str, Any]) -> dict[int | str, dict[str, An
     return {200: {"content": {EventStream.media_type: {"itemSchema": event}}}}
 
 
-class Transcript(StreamingResponse):
+class TranscriptDownload(StreamingResponse):
     media_type = "application/x-ndjson"
 
 

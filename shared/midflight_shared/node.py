@@ -2,22 +2,23 @@
 
 import asyncio
 import os
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from cryptography.exceptions import InvalidTag
 from sqlalchemy import select
 
+from midflight_shared.bus.messages import Measure, Outbox
 from midflight_shared.bus.results import Results
 from midflight_shared.bus.sender import Sender
 from midflight_shared.bus.subscriber import Subscriber
 from midflight_shared.errors import StartupError
-from midflight_shared.metrics.meter import Meter
 from midflight_shared.settings import Settings
 from midflight_shared.store.database import Database
 from midflight_shared.store.engine import OUTAGES, cause_of, is_sqlite
 from midflight_shared.store.migrate import upgrade
-from midflight_shared.store.tables import CLUSTER, ClusterRow
+from midflight_shared.store.tables.fleet import CLUSTER, ClusterRow
 from midflight_shared.vault import Vault
 
 _KEY_CHECK = "key check"
@@ -28,9 +29,9 @@ class Node:
         """Raises `StartupError` if the database or the key is wrong. Redis may be down."""
         upgrade(settings, only_if_empty=True)
         self.settings = settings
-        self.meter = Meter()
-        self.sender = Sender(settings, self.meter)
-        self.database = Database(settings, self.sender.send, settings.sql_pool_size)
+        self.measures: deque[Measure] = deque()  # committed, and not yet in the totals
+        self.sender = Sender(settings)
+        self.database = Database(settings, self.send, settings.sql_pool_size)
         self.read = self.database.read
         self.write = self.database.write
         self.subscriber = Subscriber(settings.redis_url)
@@ -40,13 +41,17 @@ class Node:
         except OUTAGES as error:
             raise StartupError(f"Cannot use the database: {cause_of(error)}") from error
 
+    def send(self, outbox: Outbox) -> None:
+        """Pass on what a commit left. Safe on any thread."""
+        self.measures.extend(outbox.measures)
+        self.sender.send(outbox)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         listening = asyncio.create_task(self.subscriber.run(), name="pub/sub")
         await asyncio.to_thread(self.sender.warm_up)
         try:
-            async with self.meter.flushing(self.database):
-                yield
+            yield
         finally:
             listening.cancel()
             await asyncio.wait([listening])

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from midflight.types import Name
 from midflight.validation import describe
 from midflight_shared.errors import StartupError
-from midflight_shared.providers import BUILT_IN, DEFAULT_PROVIDER
-from midflight_shared.providers.definition import ProviderDefinition, Word
+from midflight_shared.rules.providers import BUILT_IN, DEFAULT_PROVIDER
+from midflight_shared.rules.providers.definition import ProviderDefinition, Word
 
 
 class OperatorFile(BaseModel):

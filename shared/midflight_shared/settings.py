@@ -15,9 +15,9 @@ from midflight import local
 from midflight.validation import describe
 from midflight_shared.errors import StartupError
 from midflight_shared.operator_file import OperatorFile, read_operator_file
-from midflight_shared.providers import BUILT_IN, traits_of
-from midflight_shared.providers.definition import ProviderDefinition
-from midflight_shared.providers.traits import Traits
+from midflight_shared.rules.providers import BUILT_IN, traits_of
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.traits import Traits
 
 MIB = 1024 * 1024
 

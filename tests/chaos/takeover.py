@@ -5,7 +5,7 @@ import statistics
 import tempfile
 import time
 
-from tests.failure.rig import Rig
+from tests.support.rig import Rig
 from tests.support.waiting import eventually
 
 _ROUNDS = 5

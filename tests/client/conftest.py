@@ -4,8 +4,13 @@ import uuid
 import pytest
 
 from midflight import Client
-from tests.client.proxy import Proxy
+from tests.support.proxy import Proxy
 from tests.support.scripted_agent import ScriptedAgent
+
+
+@pytest.fixture(scope="session")
+def cluster(single_cluster):
+    return single_cluster
 
 
 @pytest.fixture

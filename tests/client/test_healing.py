@@ -11,8 +11,8 @@ from itertools import islice
 import pytest
 
 from midflight import ApiError, AsyncClient, Client, Unreachable
-from tests.client.proxy import Hold, bad_gateway, lose_reply, relay
 from tests.support.api import ok
+from tests.support.proxy import Hold, bad_gateway, lose_reply, relay
 from tests.support.waiting import eventually
 
 CLIENT_ID = "Midflight-Client-Id"

@@ -10,7 +10,7 @@ import redis
 import yaml
 
 from midflight_shared.operator_file import read_operator_file
-from midflight_shared.providers import BUILT_IN
+from midflight_shared.rules.providers import BUILT_IN
 from midflight_shared.settings import Settings
 from tests.support.cluster import MIDFLIGHT, clean_environment
 from tests.support.programs import program

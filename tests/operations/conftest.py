@@ -7,6 +7,11 @@ DATABASES = ["sqlite", "postgres"]
 PROVIDERS = {"scripted": scripted_agent.definition()}
 
 
+@pytest.fixture(scope="session")
+def cluster(single_cluster):
+    return single_cluster
+
+
 @pytest.fixture(scope="package", params=DATABASES)
 def fleet(request, tmp_path_factory):
     """Two API nodes and two workers. Tests share it, and leave it running and at rest."""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from midflight_shared.bus.messages import Measure
-from midflight_shared.metrics.series import SERIES, increments
+from midflight_shared.operations.metrics.series import SERIES, increments
 from tests.operations.conftest import DATABASES, PROVIDERS
 from tests.operations.scraping import Scrape
 from tests.support.api import ok

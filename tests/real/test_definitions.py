@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from midflight_shared.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_workers.providers.claude import ClaudeProvider
 from tests.real.chat import Chat, lacks
 from tests.real.programs import CLAUDE, CODEX, codex_options, codex_program

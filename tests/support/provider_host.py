@@ -1,16 +1,15 @@
 """Stand-ins for the session actor, to drive one provider directly."""
 
 import asyncio
-import tempfile
 import time
 import uuid
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import psutil
 
 from midflight.types import Usage
-from midflight_shared.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_workers.execution.site import Site
 from midflight_workers.providers.base import Launch
 
 
@@ -119,14 +118,13 @@ def make_launch(
     """`definition` may be a table. The workspace is `tmp_path / "workspace"` unless given."""
     workspace = workspace or tmp_path / "workspace"
     workspace.mkdir(parents=True, exist_ok=True)
+    definition = ProviderDefinition.model_validate(definition)
     return Launch(
-        definition=ProviderDefinition.model_validate(definition),
+        definition=definition,
         config=config or {},
         secrets=secrets or {},
-        workspace=workspace,
-        scratch=Path(tempfile.mkdtemp(prefix="scratch-", dir=tmp_path)),
         state=state or {},
-        guard=guard or RecordingGuard(),
+        site=Site.prepare(definition, workspace, tmp_path, guard or RecordingGuard()),
         max_line_bytes=max_line_bytes,
     )
 

@@ -8,16 +8,16 @@ from sqlalchemy import func, select
 
 from midflight.types import Config, SessionRequest
 from midflight_api.qwen.bodies import QwenSession, QwenSessionRequest
+from midflight_shared.access.callers import Caller, find_session
+from midflight_shared.cluster.catalogs import Catalogs
+from midflight_shared.cluster.workers import loads, roster
 from midflight_shared.errors import Refusal
-from midflight_shared.services import clients
-from midflight_shared.services.access import Caller, find_session
-from midflight_shared.services.catalogs import Catalogs
-from midflight_shared.services.folders import check_workspace
-from midflight_shared.services.sessions import SessionFilter, insert_session
-from midflight_shared.services.workers import loads, roster
+from midflight_shared.sessions import clients
+from midflight_shared.sessions.folders import check_workspace
+from midflight_shared.sessions.lifecycle import SessionFilter, insert_session
 from midflight_shared.settings import Settings
 from midflight_shared.store.engine import is_sqlite
-from midflight_shared.store.tables import SESSIONS, SessionRow
+from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
 
 _SCOPE_LABEL = "qwen.scope"

@@ -4,7 +4,7 @@ from midflight.types import Config
 from midflight_api.context import Context
 from midflight_api.qwen.modes import permission_mode
 from midflight_shared.errors import Refusal
-from midflight_shared.services.reconfigure import reconfigure
+from midflight_shared.sessions.edits import reconfigure
 
 
 def patch_of(mode: str | None = None, model: str | None = None) -> Config:

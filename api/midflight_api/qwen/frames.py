@@ -6,7 +6,7 @@ from midflight.types import Decision
 from midflight_api.qwen.bodies import Frame
 from midflight_api.qwen.modes import approval_mode
 from midflight_shared.rules.prompts import blocks_of
-from midflight_shared.store.tables import SessionRow
+from midflight_shared.store.tables.sessions import SessionRow
 
 Json = dict[str, Any]
 

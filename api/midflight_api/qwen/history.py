@@ -8,7 +8,8 @@ from sqlalchemy import func, select
 from midflight_api.qwen.bodies import Frame, QwenHistory
 from midflight_api.qwen.frames import frames_of
 from midflight_shared.store.frames import chunk_text, stored_events
-from midflight_shared.store.tables import EVENTS, SessionRow
+from midflight_shared.store.tables.logs import EVENTS
+from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
 _MOST_BYTES = 4 * 1024 * 1024

@@ -13,11 +13,11 @@ from midflight_api.qwen.modes import approval_mode
 from midflight_api.qwen.stream import FrameStream
 from midflight_api.qwen.votes import cast_vote
 from midflight_api.streams import EventStream, describe_stream
+from midflight_shared.access.callers import find_session, require_open
+from midflight_shared.cluster.catalogs import Catalogs
 from midflight_shared.errors import Refusal
-from midflight_shared.services import clients, sessions, turns
-from midflight_shared.services.access import find_session, require_open
-from midflight_shared.services.catalogs import Catalogs
-from midflight_shared.store.tables import SessionRow
+from midflight_shared.sessions import clients, lifecycle, turns
+from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
 _FEATURES = [
@@ -199,7 +199,7 @@ async def set_approval_mode(
 ) -> bodies.QwenMode:
     """Switch the permission mode. A tighter one also binds the running turn."""
     patch = patch_of(body.mode)
-    before = await sessions.get_session(context.node, context.caller, session_id)
+    before = await lifecycle.get_session(context.node, context.caller, session_id)
     after = await apply_patch(context, session_id, patch, client_id)
     return bodies.QwenMode(
         session_id=session_id,
@@ -244,4 +244,4 @@ async def detach(session_id: str, context: Anyone, client_id: ClientId = None) -
 @router.delete("/session/{session_id}", status_code=204)
 async def close_session(session_id: str, context: Anyone, client_id: ClientId = None) -> None:
     """Close a session, ending its turns, its process and its streams."""
-    await sessions.close_session(context.node, context.caller, session_id, client_id)
+    await lifecycle.close_session(context.node, context.caller, session_id, client_id)

@@ -11,10 +11,10 @@ from midflight_api.qwen.attach import epoch_of
 from midflight_api.qwen.bodies import Frame
 from midflight_api.qwen.frames import Json, frames_of, notice
 from midflight_api.streams import HEARTBEAT, Streams
+from midflight_shared.access.callers import Caller
 from midflight_shared.encoding import encode
-from midflight_shared.services.access import Caller
 from midflight_shared.store.frames import event_lines
-from midflight_shared.store.tables import SessionRow
+from midflight_shared.store.tables.sessions import SessionRow
 
 # The SDK's `prompt()` hangs if a turn's last frame overtakes the 202, which another node may be
 # sending. So that frame leaves no sooner than this after the turn was accepted.

@@ -8,8 +8,9 @@ from midflight_api.context import Context
 from midflight_api.qwen.bodies import QwenCancelled, QwenVote
 from midflight_api.qwen.frames import DECISIONS
 from midflight_shared.errors import NotFound, Refusal
-from midflight_shared.services.approvals import answer_approval
-from midflight_shared.store.tables import APPROVALS, SESSIONS, ApprovalRow
+from midflight_shared.sessions.approvals import answer_approval
+from midflight_shared.store.tables.sessions import SESSIONS
+from midflight_shared.store.tables.turns import APPROVALS, ApprovalRow
 
 
 async def cast_vote(

@@ -16,7 +16,7 @@ from midflight.types import (
     When,
 )
 from midflight_api.context import Admin, Anyone, IfMatch, Paged, v1_router
-from midflight_shared.services import agents
+from midflight_shared.fleet import agents
 
 router = v1_router("agents")
 

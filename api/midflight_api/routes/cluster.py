@@ -6,8 +6,9 @@ from fastapi import Query, Response
 
 from midflight.types import Models, Page, Policy, PolicyRequest, Provider, Worker
 from midflight_api.context import Admin, Anyone, IfMatch, Paged, v1_router
-from midflight_shared.services import policy, providers, workers
-from midflight_shared.services.paging import Window, page_in_memory
+from midflight_shared.cluster import providers, workers
+from midflight_shared.fleet import policy
+from midflight_shared.store.paging import Window, page_in_memory
 
 router = v1_router("cluster")
 

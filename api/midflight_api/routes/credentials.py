@@ -11,7 +11,8 @@ from midflight.types import (
     TokenRequest,
 )
 from midflight_api.context import Admin, Anyone, Paged, v1_router
-from midflight_shared.services import secrets, tokens
+from midflight_shared.access import tokens
+from midflight_shared.fleet import secrets
 
 router = v1_router("credentials")
 

@@ -10,8 +10,8 @@ from midflight.types import AuditEntry, Overview, Page, UsageRow
 from midflight_api.context import Admin, Anyone, Paged
 from midflight_api.guard import GuardedRoute
 from midflight_shared.errors import Refusal
-from midflight_shared.metrics.scrape import scrape
-from midflight_shared.services import reports
+from midflight_shared.operations import reports
+from midflight_shared.operations.metrics.scrape import scrape
 
 router = APIRouter(tags=["operations"], route_class=GuardedRoute)
 

@@ -12,10 +12,10 @@ from midflight.types import (
     RolloutSession,
 )
 from midflight_api.context import Anyone, Paged, v1_router
-from midflight_shared.rollouts import commands
-from midflight_shared.rollouts.interrupts import interrupt_selection
-from midflight_shared.rollouts.preview import preview
-from midflight_shared.rollouts.states import Result
+from midflight_shared.fleet.emergency_stop import interrupt_selection
+from midflight_shared.fleet.rollouts import commands
+from midflight_shared.fleet.rollouts.preview import preview
+from midflight_shared.fleet.rollouts.states import Result
 
 router = v1_router("rollouts")
 

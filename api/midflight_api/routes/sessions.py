@@ -17,8 +17,8 @@ from midflight.types import (
 )
 from midflight_api.context import Anyone, ClientId, IfMatch, Paged, v1_router
 from midflight_shared.errors import Refusal
-from midflight_shared.services import clients, sessions
-from midflight_shared.services.reconfigure import reconfigure
+from midflight_shared.sessions import clients, lifecycle
+from midflight_shared.sessions.edits import reconfigure
 
 router = v1_router("sessions")
 
@@ -28,7 +28,7 @@ async def create_session(
     body: SessionRequest, context: Anyone, response: Response
 ) -> CreatedSession:
     """Create a session. Its process starts with the first prompt."""
-    session = await sessions.create_session(context.node, context.caller, body)
+    session = await lifecycle.create_session(context.node, context.caller, body)
     response.headers.update({"ETag": session.etag, "Location": f"/v1/sessions/{session.id}"})
     return session
 
@@ -52,8 +52,8 @@ async def list_sessions(
     if not all("=" in pair for pair in label or ()):
         raise Refusal(400, "invalid_request", "label: write it as KEY=VALUE")
     labels = dict(pair.split("=", 1) for pair in label or ())
-    wanted = sessions.SessionFilter(status, provider, agent, model, worker, labels, drift, live, q)
-    return await sessions.list_sessions(
+    wanted = lifecycle.SessionFilter(status, provider, agent, model, worker, labels, drift, live, q)
+    return await lifecycle.list_sessions(
         context.node, context.caller, wanted, window, newest_first=order == "newest"
     )
 
@@ -61,7 +61,7 @@ async def list_sessions(
 @router.get("/sessions/{session_id}")
 async def get_session(session_id: str, context: Anyone, response: Response) -> Session:
     """Read a session: its desired config, beside what its process holds."""
-    session = await sessions.get_session(context.node, context.caller, session_id)
+    session = await lifecycle.get_session(context.node, context.caller, session_id)
     response.headers["ETag"] = session.etag
     return session
 
@@ -69,7 +69,7 @@ async def get_session(session_id: str, context: Anyone, response: Response) -> S
 @router.delete("/sessions/{session_id}", status_code=204)
 async def close_session(session_id: str, context: Anyone, client_id: ClientId = None) -> None:
     """Close a session, ending its turns and its process. The transcript stays."""
-    await sessions.close_session(context.node, context.caller, session_id, client_id)
+    await lifecycle.close_session(context.node, context.caller, session_id, client_id)
 
 
 @router.patch("/sessions/{session_id}/config")

@@ -6,10 +6,10 @@ from fastapi import Header, Query, Response
 
 from midflight.types import Approval, ApprovalAnswer, Interrupted, Page, Turn, TurnRequest
 from midflight_api.context import Anyone, ClientId, Paged, v1_router
-from midflight_api.streams import EventStream, Transcript, describe_stream
+from midflight_api.streams import EventStream, TranscriptDownload, describe_stream
+from midflight_shared.access.callers import find_session
 from midflight_shared.errors import Refusal
-from midflight_shared.services import approvals, turns
-from midflight_shared.services.access import find_session
+from midflight_shared.sessions import approvals, turns
 
 router = v1_router("turns")
 
@@ -86,11 +86,11 @@ async def follow_events(
     return EventStream(context.streams.follow(session, cursor, context.caller))
 
 
-@router.get("/sessions/{session_id}/transcript", response_class=Transcript)
-async def export_transcript(session_id: str, context: Anyone) -> Transcript:
+@router.get("/sessions/{session_id}/transcript", response_class=TranscriptDownload)
+async def export_transcript(session_id: str, context: Anyone) -> TranscriptDownload:
     """Download the events stored so far, one `Event` a line."""
     session = await context.node.read(lambda tx: find_session(tx, context.caller, session_id))
-    return Transcript(context.streams.export(session))
+    return TranscriptDownload(context.streams.export(session))
 
 
 @router.get("/approvals")

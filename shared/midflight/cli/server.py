@@ -72,7 +72,7 @@ def worker(
     name: Annotated[str | None, typer.Option(help="The name shown in listings.")] = None,
 ) -> None:
     """Run one worker. SIGTERM drains it; Ctrl-C stops it now."""
-    from midflight_workers.main import run_worker
+    from midflight_workers.runtime.main import run_worker
 
     with _one_line_errors():
         run_worker(_settings(), name)

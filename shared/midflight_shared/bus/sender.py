@@ -11,11 +11,10 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from midflight_shared.broker import SEND_TIMEOUT_SECONDS, celery_hostname, make_celery
+from midflight_shared.bus.broker import SEND_TIMEOUT_SECONDS, celery_hostname, make_celery
 from midflight_shared.bus.envelopes import Envelopes
 from midflight_shared.bus.messages import WAKE, JobEvent, Outbox, Task
 from midflight_shared.bus.pipe import Command, Pipe
-from midflight_shared.metrics.meter import Meter
 from midflight_shared.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -26,8 +25,7 @@ _MOST_UNSENT_REPORTS = 20_000
 
 
 class Sender:
-    def __init__(self, settings: Settings, meter: Meter) -> None:
-        self._meter = meter
+    def __init__(self, settings: Settings) -> None:
         self.celery = make_celery(settings)
         self.redis = redis.Redis.from_url(
             settings.redis_url,
@@ -46,7 +44,6 @@ class Sender:
         threading.Thread(target=self._report_forever, name="job-events", daemon=True).start()
 
     def send(self, outbox: Outbox) -> None:
-        self._meter.add(outbox.measures)
         if outbox.job_events:
             self._reports.extend(outbox.job_events)
             self._has_reports.set()

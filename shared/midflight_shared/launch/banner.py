@@ -13,7 +13,7 @@ from midflight.types import Page, Provider
 from midflight_shared.launch.addresses import console_link
 from midflight_shared.launch.cluster import Cluster
 from midflight_shared.launch.private_redis import INSTALL_HINT
-from midflight_shared.providers import KEYLESS_PROVIDER
+from midflight_shared.rules.providers import KEYLESS_PROVIDER
 
 
 def print_banner(cluster: Cluster) -> None:

@@ -17,7 +17,7 @@ from midflight.local import DEFAULT_HOST
 from midflight_shared.launch.addresses import unused_port
 from midflight_shared.launch.banner import own_command
 from midflight_shared.launch.cluster import Cluster, Layout, claim
-from midflight_shared.providers import KEYLESS_PROVIDER
+from midflight_shared.rules.providers import KEYLESS_PROVIDER
 from midflight_shared.settings import load_settings
 
 FIRST_PROMPT = "Hello! Remember that my ship is called Kestrel."

@@ -11,7 +11,7 @@ from flower.options import options
 from flower.views.monitor import Metrics
 from tornado.web import authenticated
 
-from midflight_shared.broker import make_celery
+from midflight_shared.bus.broker import make_celery
 from midflight_shared.launch.addresses import listen, local_url
 from midflight_shared.logs import configure_logs
 from midflight_shared.settings import Settings

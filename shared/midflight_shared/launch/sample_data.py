@@ -2,7 +2,7 @@
 
 from midflight import Client, MidflightError
 from midflight_shared.launch.supervisor import say
-from midflight_shared.providers import KEYLESS_PROVIDER
+from midflight_shared.rules.providers import KEYLESS_PROVIDER
 
 AGENTS = {"sample-reviewer": "read_only", "sample-builder": "ask"}
 TEAMS = ("web", "payments")

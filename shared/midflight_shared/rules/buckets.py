@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from midflight_shared.providers.traits import KeySupport
 from midflight_shared.rules.keys import Patch
+from midflight_shared.rules.providers.traits import KeySupport
 from midflight_shared.rules.verdicts import Verdict
 
 _WAITS_BECAUSE = {

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from midflight.types import Config
-from midflight_shared.providers.traits import Catalog
 from midflight_shared.rules.keys import MODEL_KEYS
+from midflight_shared.rules.providers.traits import Catalog
 
 CATALOG_KEYS = frozenset({*MODEL_KEYS, "effort"})
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from midflight.types import Config
-from midflight_shared.providers.traits import Traits
 from midflight_shared.rules.keys import MODE_LIMIT
 from midflight_shared.rules.modes import DEFAULT_MODE, LOOSEST_MODE, loosest_within, tightest
+from midflight_shared.rules.providers.traits import Traits
 
 PERMISSION_KEYS = ("permission_mode", "disabled_tools")
 

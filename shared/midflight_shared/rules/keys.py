@@ -19,9 +19,9 @@ from midflight import patterns
 from midflight.types import Config, Name
 from midflight.validation import describe
 from midflight_shared.errors import InvalidConfig
-from midflight_shared.providers.definition import Text
-from midflight_shared.providers.traits import Traits
 from midflight_shared.rules.modes import MODES, canonical_mode
+from midflight_shared.rules.providers.definition import Text
+from midflight_shared.rules.providers.traits import Traits
 
 MODE_LIMIT = "max_permission_mode"
 MODEL_KEYS = ("model", "plan_model", "small_model")

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from midflight.types import Config
-from midflight_shared.providers.traits import KeySupport
 from midflight_shared.rules.derive import union
 from midflight_shared.rules.keys import differing, secret_uses
 from midflight_shared.rules.modes import rank
+from midflight_shared.rules.providers.traits import KeySupport
 
 
 class Verdict(StrEnum):

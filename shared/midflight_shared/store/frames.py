@@ -9,7 +9,7 @@ import orjson
 from sqlalchemy import Connection, bindparam, func, select
 
 from midflight_shared.encoding import encode, encode_cut
-from midflight_shared.store.tables import EVENTS
+from midflight_shared.store.tables.logs import EVENTS
 
 _FRAME = b'id: %d\nevent: %b\ndata: {"id":%d,"type":"%b","turn_id":%b,"at":"%b","data":%b}\n\n'
 _FRAME_END = b"\n\n"

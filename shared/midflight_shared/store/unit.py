@@ -1,21 +1,28 @@
-"""The unit of work: lock sessions, change them, commit once, and only then tell anyone."""
+"""The unit of work: lock sessions, change rows, commit once, and only then tell anyone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
 from typing import Any, TypeVar, cast
 
 from sqlalchemy import Connection, Executable, Table, bindparam, insert, select, update
 from sqlmodel import SQLModel
 
+from midflight.types.events import EventData
 from midflight_shared.bus.messages import WAKE, Outbox, Task, events_channel, session_queue
 from midflight_shared.encoding import encode
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.settings import Settings
+from midflight_shared.store.engine import database_time
 from midflight_shared.store.frames import Draft, encode_data, frame
-from midflight_shared.store.tables import EVENTS, SESSIONS, Model, SessionRow, load
+from midflight_shared.store.rows import Model, Tracked, columns_of, load
+from midflight_shared.store.tables.columns import table_of
+from midflight_shared.store.tables.logs import EVENTS
+from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 
 Value = TypeVar("Value")
 
+_NOW = select(database_time())
 _ONE = select(SESSIONS).where(SESSIONS.c.id == bindparam("id"))
 _LOCK_ONE = _ONE.with_for_update()
 _LOCK_ONE_FREE = _ONE.with_for_update(skip_locked=True)
@@ -27,12 +34,13 @@ _LOCK_MANY = (
     .with_for_update()
 )
 _LOCK_FREE = _LOCK_MANY.with_for_update(skip_locked=True)
-_UPDATE = update(SESSIONS).where(SESSIONS.c.id == bindparam("_id"))
-_INSERTS: dict[Table, Executable] = {}
 
 
 class Tx:
-    """One transaction or, from `Node.read`, a run of reads."""
+    """One transaction or, from `Node.read`, a run of reads.
+
+    A write saves, at commit, whatever has changed in the rows that it read or inserted.
+    """
 
     def __init__(self, connection: Connection, settings: Settings, *, writing: bool) -> None:
         self.connection = connection
@@ -40,28 +48,43 @@ class Tx:
         self.writing = writing
         self.as_owner = False  # the owner of the locked sessions does not wake itself
         self.outbox = Outbox()
-        self._sessions: dict[str, tuple[SessionRow, dict[str, Any]]] = {}
+        self._sessions: dict[str, SessionRow] = {}
+        self._tracked: dict[int, Tracked] = {}
         self._drafts: dict[str, list[Draft]] = defaultdict(list)
         self._inserts: dict[Table, list[dict[str, Any]]] = defaultdict(list)
         self._memo: dict[object, Any] = {}
 
+    @cached_property
+    def now(self) -> float:
+        """Unix seconds on the database's clock, since no two nodes' clocks need agree."""
+        return self.connection.execute(_NOW).scalar_one()
+
     def first(self, model: type[Model], statement: Executable, **values: Any) -> Model | None:
         row = self.connection.execute(statement, values).first()
-        return None if row is None else load(model, row)
+        return None if row is None else self.track(load(model, row))
 
     def all(self, model: type[Model], statement: Executable, **values: Any) -> list[Model]:
-        return [load(model, row) for row in self.connection.execute(statement, values)]
+        return [self.track(load(model, row)) for row in self.connection.execute(statement, values)]
+
+    def track(self, row: Model) -> Model:
+        if self.writing:
+            self._tracked[id(row)] = Tracked(row)
+        return row
 
     def insert(self, table: Table, *rows: SQLModel | dict[str, Any]) -> None:
         if rows:
-            values = [row if isinstance(row, dict) else row.__dict__ for row in rows]
-            if table not in _INSERTS:
-                _INSERTS[table] = insert(table)
-            self.connection.execute(_INSERTS[table], values)
+            values = [row if isinstance(row, dict) else columns_of(self.track(row)) for row in rows]
+            self.connection.execute(_insert_into(table), values)
 
     def insert_at_commit(self, table: Table, row: dict[str, Any]) -> None:
         """For rows that this transaction does not read back: a bulk edit makes one statement."""
         self._inserts[table].append(row)
+
+    def save(self, row: SQLModel, **changes: Any) -> None:
+        """Change a row now, for the sake of later queries in this transaction."""
+        for name, value in changes.items():
+            setattr(row, name, value)
+        self._save_changes([self._tracked[id(row)]])
 
     def once(self, key: object, compute: Callable[[], Value]) -> Value:
         """Read something once, however many sessions of this transaction need it."""
@@ -70,16 +93,16 @@ class Tx:
         return cast(Value, self._memo[key])
 
     def session(self, session_id: str) -> SessionRow | None:
-        """Locked if this is a write. Changes to the row are saved at commit."""
+        """Locked if this is a write."""
         if session_id not in self._sessions:
             found = self.first(SessionRow, _LOCK_ONE if self.writing else _ONE, id=session_id)
             if found is None:
                 return None
-            self.track(found)
-        return self._sessions[session_id][0]
+            self._sessions[session_id] = found
+        return self._sessions[session_id]
 
     def session_exists(self, session_id: str) -> bool:
-        return self.first(SessionRow, _ONE, id=session_id) is not None
+        return self.connection.execute(_ONE, {"id": session_id}).first() is not None
 
     def lock(self, ids: Iterable[str], *, skip_locked: bool = False) -> list[SessionRow]:
         ids = list(ids)
@@ -87,16 +110,11 @@ class Tx:
             rows = self.all(SessionRow, _LOCK_ONE_FREE if skip_locked else _LOCK_ONE, id=ids[0])
         else:
             rows = self.all(SessionRow, _LOCK_FREE if skip_locked else _LOCK_MANY, ids=ids)
-        return [self.track(row) for row in rows]
+        return [self._sessions.setdefault(row.id, row) for row in rows]
 
-    def track(self, session: SessionRow) -> SessionRow:
-        return self._sessions.setdefault(session.id, (session, dict(session.__dict__)))[0]
-
-    def emit(
-        self, session: SessionRow, kind: str, data: dict[str, Any], turn_id: str | None = None
-    ) -> None:
-        encoded = encode_data(data, self.settings.max_event_bytes)
-        self.append(session, [(kind.encode(), encode(turn_id), encoded)])
+    def emit(self, session: SessionRow, data: EventData, turn_id: str | None = None) -> None:
+        encoded = encode_data(data.model_dump(warnings=False), self.settings.max_event_bytes)
+        self.append(session, [(data.event_type.encode(), encode(turn_id), encoded)])
 
     def append(self, session: SessionRow, drafts: list[Draft]) -> None:
         self._drafts[session.id] += drafts
@@ -109,30 +127,48 @@ class Tx:
             self.outbox.tasks.append(Task(session_queue(session.id), task, [session.id], job_id))
 
     def flush(self, write_mark: str | None = None) -> None:
-        updates: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
-        for session_id, changes in self._changes():
-            if write_mark:
-                changes["write_mark"] = write_mark
-            updates[tuple(changes)].append({"_id": session_id, **changes})
-        for rows in updates.values():
-            self.connection.execute(_UPDATE, rows)
+        """`write_mark` is left on each session that has changed."""
+        for session in self._sessions.values():
+            _update_summary(session)
+        self._save_changes(self._tracked.values(), write_mark)
         for table, rows in self._inserts.items():
             self.insert(table, *rows)
-
         batches = {
-            session_id: frame(drafts, self._sessions[session_id][0].last_event_id)
+            session_id: frame(drafts, self._sessions[session_id].last_event_id)
             for session_id, drafts in self._drafts.items()
         }
         self.insert(EVENTS, *({"session_id": id_, **b._asdict()} for id_, b in batches.items()))
         self.outbox.published[:0] = [(events_channel(id_), b.pack()) for id_, b in batches.items()]
 
-    def _changes(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        for session, before in self._sessions.values():
-            session.status = session.current_status()
-            session.drifting = bool(drift_of(session))
-            now = session.__dict__
-            if changes := {key: now[key] for key, old in before.items() if now[key] != old}:
-                yield session.id, changes
+    def _save_changes(self, rows: Iterable[Tracked], write_mark: str | None = None) -> None:
+        """One statement for all the rows of a table that changed the same columns."""
+        alike: dict[tuple[Table, tuple[str, ...]], list[dict[str, Any]]] = defaultdict(list)
+        for tracked in rows:
+            if changes := tracked.take_changes():
+                table = table_of(type(tracked.row))
+                if write_mark and table is SESSIONS:
+                    changes["write_mark"] = write_mark
+                key = {f"_{c.name}": getattr(tracked.row, c.name) for c in table.primary_key}
+                alike[table, tuple(changes)].append(key | changes)
+        for (table, _), values in alike.items():
+            self.connection.execute(_update_by_key(table), values)
+
+
+@cache
+def _insert_into(table: Table) -> Executable:
+    return insert(table)
+
+
+@cache
+def _update_by_key(table: Table) -> Executable:
+    return update(table).where(*(key == bindparam(f"_{key.name}") for key in table.primary_key))
+
+
+def _update_summary(session: SessionRow) -> None:
+    """The columns that exist so that lists can filter by them."""
+    status, drifting = session.current_status(), bool(drift_of(session))
+    if (status, drifting) != (session.status, session.drifting):
+        session.status, session.drifting = status, drifting
 
 
 def drift_of(session: SessionRow) -> list[str]:

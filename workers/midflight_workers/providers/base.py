@@ -1,7 +1,5 @@
 """The contract between a session's actor and the program that it drives."""
 
-import os
-import pwd
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,43 +7,11 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from midflight.types import Config, Usage
-from midflight_shared.providers.definition import ProviderDefinition
-from midflight_shared.providers.traits import Catalog
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.traits import Catalog
+from midflight_workers.execution.site import Site
 
 Json = dict[str, Any]
-
-
-class ProviderError(Exception):
-    """A start or a turn failed. `reason` is the turn's stable reason; the message is its detail."""
-
-    def __init__(self, detail: str, reason: str = "provider_error") -> None:
-        super().__init__(detail)
-        self.reason = reason
-
-
-class ProviderExited(ProviderError):
-    def __init__(self, detail: str) -> None:
-        super().__init__(detail, "provider_exited")
-
-
-class ConfigRefused(ProviderError):
-    """The program refused a value, no longer offers it, or did not read it back."""
-
-    def __init__(self, key: str, detail: str) -> None:
-        super().__init__(f"{key}: {detail}", f"{key}_refused")
-        self.key = key
-
-
-class Guard(Protocol):
-    """Ends process trees if the worker cannot."""
-
-    @property
-    def tag(self) -> str:
-        """Starts the mark in the environment of every process that this worker spawns."""
-
-    def watch(self, pid: int) -> None: ...
-
-    def forget(self, pid: int) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -55,17 +21,9 @@ class Launch:
     definition: ProviderDefinition
     config: Config  # effective and validated; `{"secret": name}` values are still references
     secrets: Mapping[str, str]  # name → value, for every reference in `config`
-    workspace: Path  # exists
-    scratch: Path  # an empty private folder, removed after the process ends
     state: Json  # what `Host.remember` last stored; empty for a new conversation
-    guard: Guard
+    site: Site
     max_line_bytes: int
-
-    def hand_over(self, path: Path) -> None:
-        """Give a file or folder that the worker made to the user that the process runs as."""
-        if self.definition.user:
-            account = pwd.getpwnam(self.definition.user)
-            os.chown(path, account.pw_uid, account.pw_gid, follow_symlinks=False)
 
 
 class Host(Protocol):

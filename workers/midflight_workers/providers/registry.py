@@ -1,6 +1,6 @@
 """Which class speaks to which kind of provider."""
 
-from midflight_shared.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_workers.providers.acp import AcpProvider
 from midflight_workers.providers.base import Provider
 from midflight_workers.providers.claude import ClaudeProvider

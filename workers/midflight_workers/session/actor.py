@@ -12,21 +12,22 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
+from midflight.types import ConfigReconciled
 from midflight_shared.logs import session_in_logs
 from midflight_shared.node import Node
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.states import TurnStatus
 from midflight_shared.rules.verdicts import Verdict
-from midflight_shared.services.endings import Ending
-from midflight_shared.store.tables import SessionRow
-from midflight_workers.launcher import Launcher
-from midflight_workers.providers.base import ConfigRefused, ProviderExited
+from midflight_shared.sessions.transitions import Ending
+from midflight_shared.store.tables.sessions import SessionRow
+from midflight_workers.errors import ConfigRefused, ProviderExited
+from midflight_workers.execution.launcher import Launcher
 from midflight_workers.session import records
 from midflight_workers.session.process import Process
 from midflight_workers.session.reconcile import Reconciled, pending_keys, reconcile
 from midflight_workers.session.records import Offer, Report, View
 from midflight_workers.session.turn import RunningTurn
-from midflight_workers.writer import Ledger, NotOwner
+from midflight_workers.session.writes import NotOwner, WriteQueue
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +40,14 @@ OnAgentEdit = Callable[[SessionRow, Outcome], None]
 
 class Actor:
     def __init__(
-        self, node: Node, launcher: Launcher, ledger: Ledger, on_agent_edit: OnAgentEdit
+        self, node: Node, launcher: Launcher, writes: WriteQueue, on_agent_edit: OnAgentEdit
     ) -> None:
         self.view: View | None = None
         self.draining = False
         self._node = node
         self._settings = node.settings
         self._launcher = launcher
-        self._ledger = ledger
+        self._writes = writes
         self._on_agent_edit = on_agent_edit
         self._poked = asyncio.Event()
         self._poked.set()
@@ -80,7 +81,7 @@ class Actor:
 
     async def run(self) -> None:
         """Returns when the session is released. Raises `NotOwner` if it is someone else's."""
-        session_in_logs.set(self._ledger.session_id)
+        session_in_logs.set(self._writes.session_id)
         try:
             while await self._pass():
                 await self._rest()
@@ -90,7 +91,7 @@ class Actor:
             log.exception("The session's actor failed; its process is stopped")
             await self._discard()
             await asyncio.sleep(1)  # whoever takes the session next may fail the same way
-            await self._ledger.run(partial(records.give_up, even_with_work=True))
+            await self._writes.run(partial(records.give_up, even_with_work=True))
         finally:
             await self._discard()
             self._tell_listeners(None, len(self._listeners))
@@ -113,9 +114,9 @@ class Actor:
     async def _pass(self) -> bool:
         """False once the session is released."""
         self._poked.clear()
-        began_at, listening = time.time(), len(self._listeners)
+        began_at, listening = time.monotonic(), len(self._listeners)
         await self._clear_away()
-        earlier, view = self.view, await self._look()
+        earlier, view = self.view, await self._read_and_dispatch()
         reconciled = await self._converge(view)
         outcome = reconciled.outcome(self._process, view)
         await self._record(view, reconciled, outcome, began_at)
@@ -135,7 +136,7 @@ class Actor:
                 detail = process.transcript.masker.mask(str(process.failure))
                 await self._fail_next_turn(process.generation, process.failure.reason, detail)
 
-    async def _look(self) -> View:
+    async def _read_and_dispatch(self) -> View:
         process, offer = self._process, None
         if process and process.ready and not self._turn:
             await process.check_skills()
@@ -146,12 +147,14 @@ class Actor:
                 queued_by = known if observed["config"].get("skills") else None
                 offer = Offer(observed["config"], process.secret_versions, observed, queued_by)
         approvals = process.approvals.waiting if process else []
-        view = await self._ledger.run(partial(records.look, offer=offer, approvals=approvals))
+        view = await self._writes.run(
+            partial(records.read_and_dispatch, offer=offer, approvals=approvals)
+        )
         self.view = view
         if process and view.claimed:
             self._attempts.clear()
             patience = self._settings.interrupt_timeout_seconds
-            self._turn = RunningTurn(view.claimed, process, self._ledger, patience)
+            self._turn = RunningTurn(view.claimed, process, self._writes, patience)
             self._turn.task.add_done_callback(lambda _: self.poke())
         elif view.session.running_turn and not self._turn:
             raise RuntimeError("the session has a running turn that its actor does not know")
@@ -159,7 +162,7 @@ class Actor:
 
     async def _peek(self) -> View:
         self.poke()  # whatever this sees is for the next pass to act on
-        return await self._ledger.run(partial(records.look, offer=None, approvals=[]))
+        return await self._writes.run(partial(records.read_and_dispatch, offer=None, approvals=[]))
 
     async def _converge(self, view: View) -> Reconciled:
         session, process = view.session, self._process
@@ -212,12 +215,12 @@ class Actor:
         session, process = view.session, self._process
         announcement = None
         if reconciled.verdict is not Verdict.CURRENT:
-            announcement = {
-                "generation": session.generation,
-                "verdict": reconciled.verdict,
-                "keys": reconciled.keys,
-                "reason": next(iter(reconciled.reasons.values()), None),
-            }
+            announcement = ConfigReconciled(
+                generation=session.generation,
+                verdict=reconciled.verdict,
+                keys=reconciled.keys,
+                reason=next(iter(reconciled.reasons.values()), None),
+            )
         # A rebuild that waits for a turn is found again by every pass.
         said = (session.generation, reconciled.verdict)
         if reconciled.verdict is Verdict.REBUILD and said == self._announced:
@@ -226,12 +229,11 @@ class Actor:
 
         observed = process.observed() if process and process.ready else None
         handled = view.interrupted and not session.running_turn
-        unchanged = session.observed == records.stamped(session, observed)
+        unchanged = session.observed == records.with_generation(session, observed)
         if unchanged and not (announcement or session.pending_jobs or handled):
             return
         report = Report(
             observed=observed,
-            launched_at_generation=process.generation if process else 0,
             outcome=outcome,
             announcement=announcement,
             # Whoever closed the session is answered by its release, which comes last.
@@ -239,7 +241,7 @@ class Actor:
             began_at=began_at,
             interrupt_handled=handled,
         )
-        await self._ledger.run(partial(records.record, report=report))
+        await self._writes.run(partial(records.record, report=report))
 
     async def _advance(self, view: View) -> bool:
         """Start, dispatch, idle or release. False once the session is released."""
@@ -257,7 +259,7 @@ class Actor:
             return True
         if self._process is None and not wanted:
             give_up = partial(records.give_up, even_with_work=self.draining)
-            if await self._ledger.run(give_up):
+            if await self._writes.run(give_up):
                 return False
             self.poke()
         elif self._process is None:
@@ -269,20 +271,20 @@ class Actor:
     async def _start(self, view: View) -> None:
         generation = view.session.generation
         if self._poked.is_set():
-            return  # something has changed since the look; the next pass starts it
+            return  # something has changed since it was read; the next pass starts it
         if self._one_too_many(generation, "start"):
             unstable = ProviderExited("The agent keeps exiting before it can be given the turn.")
             await self._fail_next_turn(generation, unstable.reason, str(unstable))
         else:
             self._process = Process(
-                self._node, self._launcher, self._ledger, view.session, self.poke
+                self._node, self._launcher, self._writes, view.session, self.poke
             )
 
     async def _fail_next_turn(self, generation: int, reason: str, detail: str) -> None:
         log.warning("The turn cannot run: %s", detail)
         self._attempts.clear()
         ending = Ending(TurnStatus.FAILED, reason, detail)
-        await self._ledger.run(
+        await self._writes.run(
             partial(records.fail_next_turn, generation=generation, ending=ending)
         )
         self.poke()
@@ -306,7 +308,7 @@ class Actor:
             await process.close(force=force)
             self._process, self.idle_since = None, None
             _, usage = process.transcript.end_turn()
-            await self._ledger.run(partial(records.process_gone, usage=usage))
+            await self._writes.run(partial(records.process_gone, usage=usage))
             self.poke()  # the next process starts from what this one left in SQL
 
     async def _discard(self) -> None:

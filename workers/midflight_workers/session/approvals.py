@@ -7,23 +7,23 @@ from functools import partial
 from typing import Any
 
 import orjson
-from sqlalchemy import select
 
+from midflight.types import ApprovalRequested
 from midflight_shared.encoding import encode_within
 from midflight_shared.ids import new_id
 from midflight_shared.rules.derive import forbids
-from midflight_shared.services.derivation import refresh
-from midflight_shared.services.endings import pending_approvals, resolve_approval
-from midflight_shared.store.engine import database_time
-from midflight_shared.store.tables import APPROVALS, ApprovalRow, SessionRow
+from midflight_shared.sessions.derivation import refresh
+from midflight_shared.sessions.transitions import pending_approvals, resolve_approval
+from midflight_shared.store.tables.sessions import SessionRow
+from midflight_shared.store.tables.turns import APPROVALS, ApprovalRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.session.records import View
-from midflight_workers.writer import Ledger, NotOwner
+from midflight_workers.session.writes import NotOwner, WriteQueue
 
 
 class Approvals:
-    def __init__(self, ledger: Ledger, timeout: float) -> None:
-        self._ledger = ledger
+    def __init__(self, writes: WriteQueue, timeout: float) -> None:
+        self._writes = writes
         self._timeout = timeout
         self._waiting: dict[str, tuple[asyncio.Future[bool], str | None, object]] = {}
 
@@ -38,15 +38,15 @@ class Approvals:
         self._waiting[approval_id] = (answer, tool_name, tool_call.get("kind"))
         ask = partial(_ask, id_=approval_id, tool_call=tool_call, name=tool_name, refuse=refuse)
         try:
-            if not await self._ledger.run(ask):
+            if not await self._writes.run(ask):
                 return False
             with suppress(TimeoutError):
                 return await asyncio.wait_for(asyncio.shield(answer), self._timeout)
-            if await self._ledger.run(partial(_deny, id_=approval_id, cause="expired")):
+            if await self._writes.run(partial(_deny, id_=approval_id, cause="expired")):
                 return False
             return await answer  # answered at the last moment; the actor is about to see it
         except asyncio.CancelledError:
-            self._ledger.post(partial(_deny, id_=approval_id, cause="withdrawn"))
+            self._writes.post(partial(_deny, id_=approval_id, cause="withdrawn"))
             raise
         except NotOwner:
             return False
@@ -70,7 +70,7 @@ def _ask(
 ) -> bool:
     if not session.closed_at:
         refresh(tx, session)
-    now = tx.connection.execute(select(database_time())).scalar_one()
+    now = tx.now
     approval = ApprovalRow(
         id=id_,
         session_id=session.id,
@@ -83,8 +83,8 @@ def _ask(
     tx.insert(APPROVALS, approval)
     session.pending_approvals += 1
     expires_at = datetime.fromtimestamp(approval.expires_at, UTC)
-    asked = {"id": id_, "tool_call": approval.tool_call, "expires_at": expires_at}
-    tx.emit(session, "approval.requested", asked, approval.turn_id)
+    asked = ApprovalRequested(id=id_, tool_call=approval.tool_call, expires_at=expires_at)
+    tx.emit(session, asked, approval.turn_id)
     if refuse or forbids(session.ceiling, name, tool_call.get("kind")):
         resolve_approval(tx, session, approval, "deny", "policy")
     return approval.decision is None

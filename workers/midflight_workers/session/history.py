@@ -14,10 +14,11 @@ from cryptography.exceptions import InvalidTag
 from sqlalchemy import delete, select
 
 from midflight_shared.node import Node
-from midflight_shared.store.tables import HISTORY, HistoryRow, SessionRow
+from midflight_shared.store.tables.logs import HISTORY, HistoryRow
+from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.providers.base import Provider
-from midflight_workers.writer import Ledger
+from midflight_workers.session.writes import WriteQueue
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +38,11 @@ def _digest(tail: bytes) -> bytes:
 
 
 class History:
-    def __init__(self, node: Node, ledger: Ledger, provider: Provider) -> None:
+    def __init__(self, node: Node, writes: WriteQueue, provider: Provider) -> None:
         self._vault = node.vault
-        self._ledger = ledger
+        self._writes = writes
         self._provider = provider
+        self._files = provider.launch.site.files
         self._folder = provider.history_folder()
         self._saved: dict[str, _Saved] = {}
         self._saving = asyncio.Lock()
@@ -51,7 +53,7 @@ class History:
 
     async def restore(self) -> None:
         if folder := self._folder:
-            pieces = await self._ledger.run(_load)
+            pieces = await self._writes.run(_load)
             await asyncio.to_thread(self._write_files, folder, pieces)
 
     async def save(self) -> None:
@@ -60,10 +62,10 @@ class History:
                 pieces, saved = await asyncio.to_thread(self._new_pieces, folder)
                 self._saved.update(saved)
                 if pieces:
-                    self._ledger.post(partial(_store, pieces=pieces))
+                    self._writes.post(partial(_store, pieces=pieces))
 
     def _context(self, name: str, start: int) -> str:
-        return f"history {self._ledger.session_id} {name} {start}"
+        return f"history {self._writes.session_id} {name} {start}"
 
     def _write_files(self, folder: Path, pieces: list[HistoryRow]) -> None:
         files: dict[str, list[HistoryRow]] = defaultdict(list)
@@ -82,27 +84,15 @@ class History:
 
     def _write_file(self, folder: Path, name: str, content: bytes) -> None:
         path = folder / name
-        if not _inside(folder, path):
-            raise OSError(f"{path} is a link that leads out of the history folder")
         # A local file that goes further holds the end of a turn that was cut short.
-        if not (path.exists() and path.read_bytes().startswith(content)):
-            self._make_folders(path.parent)
-            path.unlink(missing_ok=True)
-            with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
-                file.write(content)
-            self._provider.launch.hand_over(path)
+        if not (self._files.is_file(path) and self._files.read(path).startswith(content)):
+            self._files.write(path, content)
         self._saved[name] = _Saved(path.stat().st_ino, len(content), _digest(content))
-
-    def _make_folders(self, folder: Path) -> None:
-        if not folder.exists():
-            self._make_folders(folder.parent)
-            folder.mkdir(mode=0o700, exist_ok=True)
-            self._provider.launch.hand_over(folder)
 
     def _new_pieces(self, folder: Path) -> tuple[list[HistoryRow], dict[str, _Saved]]:
         pieces, saved = [], {}
         for path in self._provider.history_files():
-            if not (path.is_file() and _inside(folder, path)):
+            if not self._files.is_file(path):
                 continue
             name = path.relative_to(folder).as_posix()
             start, added, now_saved = _read_new(path, self._saved.get(name))
@@ -111,18 +101,13 @@ class History:
             for offset in range(0, len(added), _PIECE_BYTES):
                 packed = zlib.compress(added[offset : offset + _PIECE_BYTES], level=1)
                 sealed = self._vault.seal(packed, self._context(name, start + offset))
-                session_id = self._ledger.session_id
+                session_id = self._writes.session_id
                 pieces.append(
                     HistoryRow(
                         session_id=session_id, name=name, start=start + offset, sealed=sealed
                     )
                 )
         return pieces, saved
-
-
-def _inside(folder: Path, path: Path) -> bool:
-    """The agent can write there, so a link must not make the worker read or write elsewhere."""
-    return path.resolve() == folder.resolve() / path.relative_to(folder)
 
 
 def _read_new(path: Path, saved: _Saved | None) -> tuple[int, bytes, _Saved]:

@@ -7,23 +7,23 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from midflight.types import Usage
+from midflight.types import ContextLost, Usage
 from midflight_shared.node import Node
 from midflight_shared.rules.derive import forbids
 from midflight_shared.rules.masking import Masker
-from midflight_shared.store.tables import SessionRow
+from midflight_shared.store.tables.sessions import Observation, SessionRow
 from midflight_shared.store.unit import Tx
-from midflight_workers.launcher import Launcher
-from midflight_workers.providers.base import Json, Launch, Provider, ProviderError
+from midflight_workers.errors import ProviderError
+from midflight_workers.execution.launcher import Launcher
+from midflight_workers.providers.base import Json, Launch, Provider
 from midflight_workers.providers.registry import provider_class
 from midflight_workers.session.approvals import Approvals
 from midflight_workers.session.history import History
 from midflight_workers.session.records import take_secrets
 from midflight_workers.session.skills import skills_signature
 from midflight_workers.session.transcript import Transcript
-from midflight_workers.writer import Ledger, NotOwner
+from midflight_workers.session.writes import NotOwner, WriteQueue
 
 log = logging.getLogger(__name__)
 
@@ -37,21 +37,21 @@ class Process:
         self,
         node: Node,
         launcher: Launcher,
-        ledger: Ledger,
+        writes: WriteQueue,
         session: SessionRow,
         poke: Callable[[], None],
     ) -> None:
         self.generation = session.generation
         self.secret_versions = session.secret_versions
-        self.transcript = Transcript(ledger, node.settings.max_event_bytes)
-        self.approvals = Approvals(ledger, node.settings.approval_timeout_seconds)
+        self.transcript = Transcript(writes, node.settings.max_event_bytes)
+        self.approvals = Approvals(writes, node.settings.approval_timeout_seconds)
         self.changed = poke
         self.failure: ProviderError | None = None  # why it could not start
         self.refusals: dict[str, str] = {}  # key → why a change did not take; it is then stale
         self.skills_edited = False
         self._node = node
         self._launcher = launcher
-        self._ledger = ledger
+        self._writes = writes
         self._started = False
         self._closed = False
         self._provider: Provider | None = None
@@ -79,10 +79,15 @@ class Process:
     def background(self) -> bool:
         return self.ready and self.provider.background
 
-    def observed(self) -> dict[str, Any]:
+    def observed(self) -> Observation:
         provider = self.provider
         held, defaults = dict(provider.held), dict(provider.defaults)
-        return {"config": held, "defaults": defaults, "background": provider.background}
+        return Observation(
+            config=held,
+            defaults=defaults,
+            background=provider.background,
+            generation=self.generation,
+        )
 
     async def check_skills(self) -> None:
         if self._skills is not None:
@@ -138,18 +143,26 @@ class Process:
         secrets: dict[str, str] | None = {}
         if self.secret_versions:
             take = partial(take_secrets, vault=self._node.vault, wanted=self.secret_versions)
-            secrets = await self._ledger.run(take)
+            secrets = await self._writes.run(take)
         if secrets is None:
             return False
-        launch = self._launcher.prepare(
-            session.provider, session.config, secrets, session.provider_state
+        settings = self._node.settings
+        site = self._launcher.prepare(session.provider, session.config["workspace"])
+        self._resources.push_async_callback(site.close)
+        ours = (Path(session.own_workspace), *settings.workspace_roots)
+        site.open_workspace(create=site.workspace in ours)
+        launch = Launch(
+            definition=settings.providers[session.provider],
+            config=session.config,
+            secrets=secrets,
+            state=session.provider_state,
+            site=site,
+            max_line_bytes=settings.max_line_bytes,
         )
-        self._resources.push_async_callback(self._launcher.clean_up, launch)
-        _open_workspace(launch, self._node.settings.workspace_roots, session.own_workspace)
         self._skills = await skills_signature(session.config)
         self._provider = provider_class(launch.definition)(launch, self)
         self._learn_secrets()
-        history = History(self._node, self._ledger, self._provider)
+        history = History(self._node, self._writes, self._provider)
         await history.restore()
         self._history = history
         return True
@@ -174,10 +187,10 @@ class Process:
 
     @property
     def congested(self) -> bool:
-        return not self._ledger.has_room.is_set()
+        return not self._writes.has_room.is_set()
 
     async def drained(self) -> None:
-        await self._ledger.has_room.wait()
+        await self._writes.has_room.wait()
 
     async def approve(self, tool_call: Json, tool_name: str | None) -> bool:
         refuse = forbids(self.provider.held, tool_name, tool_call.get("kind"))
@@ -187,24 +200,12 @@ class Process:
         self.transcript.used(usage)
 
     def remember(self, state: Json) -> None:
-        self._ledger.post(partial(_remember, state=copy.deepcopy(state)))
+        self._writes.post(partial(_remember, state=copy.deepcopy(state)))
 
     def context_lost(self, reason: str) -> None:
-        lost = {"reason": self.transcript.masker.mask(reason)}
-        self._ledger.post(lambda tx, session: tx.emit(session, "context.lost", lost))
+        lost = ContextLost(reason=self.transcript.masker.mask(reason))
+        self._writes.post(lambda tx, session: tx.emit(session, lost))
 
 
 def _remember(_: Tx, session: SessionRow, state: Json) -> None:
     session.provider_state = state
-
-
-def _open_workspace(launch: Launch, roots: list[Path], own: str) -> None:
-    folder = launch.workspace
-    if folder.resolve() != folder:
-        detail = f"workspace: {folder} has become a link, and may lead out of the workspace roots"
-        raise ProviderError(detail, "workspace_refused")
-    if not folder.is_dir():
-        if str(folder) != own and folder not in roots:
-            raise ProviderError(f"workspace: {folder} is not a folder here", "workspace_refused")
-        folder.mkdir(parents=True, exist_ok=True)
-        launch.hand_over(folder)

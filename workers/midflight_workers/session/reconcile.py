@@ -11,7 +11,7 @@ from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.derive import PERMISSION_KEYS, union
 from midflight_shared.rules.verdicts import Activity, Verdict, drift, plan, tightening
 from midflight_shared.settings import Settings
-from midflight_workers.providers.base import ProviderError
+from midflight_workers.errors import ProviderError
 from midflight_workers.session.process import Process
 from midflight_workers.session.records import View
 

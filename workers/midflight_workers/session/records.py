@@ -2,17 +2,19 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import select
 
-from midflight.types import Config, Usage
+from midflight.types import Config, ConfigReconciled, TurnStarted, Usage
 from midflight_shared.bus import messages
+from midflight_shared.cluster.jobs import finish_job
+from midflight_shared.fleet.secrets import open_secret
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.states import TurnStatus
 from midflight_shared.rules.verdicts import drift
-from midflight_shared.services.derivation import agent_named, refresh
-from midflight_shared.services.endings import (
+from midflight_shared.sessions.derivation import agent_named, refresh
+from midflight_shared.sessions.placement import release
+from midflight_shared.sessions.transitions import (
     Ending,
     charge,
     end_turn,
@@ -20,10 +22,9 @@ from midflight_shared.services.endings import (
     next_turn,
     withdraw_approvals,
 )
-from midflight_shared.services.jobs import finish_job
-from midflight_shared.services.ownership import release
-from midflight_shared.services.secrets import open_secret
-from midflight_shared.store.tables import APPROVALS, SessionRow, TurnRow, row_from
+from midflight_shared.store.rows import columns_of, copy_of
+from midflight_shared.store.tables.sessions import Observation, SessionRow
+from midflight_shared.store.tables.turns import APPROVALS, TurnRow
 from midflight_shared.store.unit import Tx
 from midflight_shared.vault import Vault
 
@@ -34,8 +35,8 @@ class Offer:
 
     config: Config
     secret_versions: dict[str, int]
-    observed: dict[str, Any]
-    queued_by: int | None  # only a turn queued by this event id, if checks predate the look
+    observed: Observation
+    queued_by: int | None  # only a turn queued by this event id, if checks predate the read
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class View:
     agent_edited_at: float | None
 
 
-def look(tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str]) -> View:
+def read_and_dispatch(
+    tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str]
+) -> View:
     """Derive the config again and, in the same transaction, dispatch a turn if it matches."""
     timing = {} if session.closed_at else refresh(tx, session).timing
     interrupted = session.interrupt_requested
@@ -61,7 +64,7 @@ def look(tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str])
         answers = select(APPROVALS.c.id, APPROVALS.c.decision).where(APPROVALS.c.id.in_(approvals))
         decisions = {id_: said == "allow" for id_, said in tx.connection.execute(answers) if said}
     agent = agent_named(tx, session.agent) if session.agent else None
-    snapshot = row_from(SessionRow, session.__dict__)
+    snapshot = copy_of(session)
     edited_at = agent.updated_at if agent else None
     return View(snapshot, timing, claimed, interrupted, decisions, edited_at)
 
@@ -72,27 +75,26 @@ def _claim(tx: Tx, session: SessionRow, offer: Offer) -> TurnRow | None:
     turn = None if session.running_turn else next_turn(tx, session)
     if turn is None or (offer.queued_by is not None and turn.position > offer.queued_by):
         return None
-    started = {"config": session.config, "generation": session.generation}
-    now = time.time()
-    move_turn(tx, turn, TurnStatus.RUNNING, **started, model=session.model, started_at=now)
-    turn.status, turn.started_at = TurnStatus.RUNNING, now
+    started = TurnStarted(config=session.config, generation=session.generation)
+    now = tx.now
+    turn = move_turn(
+        tx, turn, TurnStatus.RUNNING, **dict(started), model=session.model, started_at=now
+    )
     session.queued_turns -= 1
     session.running_turn = turn.id
-    session.observed = stamped(session, offer.observed)
-    tx.emit(session, "turn.started", started, turn.id)
+    session.observed = with_generation(session, offer.observed)
+    tx.emit(session, started, turn.id)
     tx.outbox.report_job("started", turn.id, session.worker_name, messages.TURN, session.id)
     tx.outbox.measure("queue_seconds", now - turn.created_at, provider=session.provider)
     return turn
 
 
-def stamped(
-    session: SessionRow, observed: dict[str, Any] | None, launched_at_generation: int = 0
-) -> dict[str, Any] | None:
+def with_generation(session: SessionRow, observed: Observation | None) -> Observation | None:
     """What the process holds, with the last generation that it held in full."""
     if observed is None:
         return None
     if drift(session.config, session.secret_versions, observed["config"], session.held_secrets):
-        last = session.observed["generation"] if session.observed else launched_at_generation
+        last = session.observed["generation"] if session.observed else observed["generation"]
         return {**observed, "generation": last}
     return {**observed, "generation": session.generation}
 
@@ -101,26 +103,25 @@ def stamped(
 class Report:
     """What one pass of the actor did."""
 
-    observed: dict[str, Any] | None
-    launched_at_generation: int
+    observed: Observation | None
     outcome: Outcome
-    announcement: dict[str, Any] | None  # the data of a `config.reconciled` event
+    announcement: ConfigReconciled | None
     jobs: list[str]
     began_at: float
     interrupt_handled: bool
 
 
 def record(tx: Tx, session: SessionRow, report: Report) -> None:
-    session.observed = stamped(session, report.observed, report.launched_at_generation)
+    session.observed = with_generation(session, report.observed)
     if report.interrupt_handled and not session.running_turn:
         session.interrupt_requested = False
     if report.announcement:
-        tx.emit(session, "config.reconciled", report.announcement)
+        tx.emit(session, report.announcement)
         labels = {"provider": session.provider, "verdict": report.outcome.verdict}
         tx.outbox.measure("verdicts", 1, **labels)
-        tx.outbox.measure("apply_seconds", time.time() - report.began_at, **labels)
+        tx.outbox.measure("apply_seconds", time.monotonic() - report.began_at, **labels)
     for job_id in report.jobs:
-        hint = {"session": session.__dict__}
+        hint = {"session": columns_of(session)}
         finish_job(tx, job_id, session.worker_name, report.outcome.model_dump(), hint)
     session.pending_jobs = [job for job in session.pending_jobs if job not in report.jobs]
 

@@ -8,7 +8,7 @@ from midflight_shared.encoding import encode
 from midflight_shared.rules.masking import Masker
 from midflight_shared.rules.usage import add_usage
 from midflight_shared.store.frames import chunk_text, encode_data
-from midflight_workers.writer import Ledger
+from midflight_workers.session.writes import WriteQueue
 
 _MESSAGE = "agent_message_chunk"
 _STREAMS = (_MESSAGE, "agent_thought_chunk")
@@ -17,9 +17,9 @@ _HARMLESS_TAIL = 2
 
 
 class Transcript:
-    def __init__(self, ledger: Ledger, max_event_bytes: int) -> None:
+    def __init__(self, writes: WriteQueue, max_event_bytes: int) -> None:
         self.masker = Masker(())
-        self._ledger = ledger
+        self._writes = writes
         self._max_event_bytes = max_event_bytes
         self._turn = encode(None)
         self._text: list[str] | None = None
@@ -83,4 +83,4 @@ class Transcript:
     def _record(self, update: dict[str, Any]) -> None:
         if self._text is not None and update.get("sessionUpdate") == _MESSAGE:
             self._text.append(chunk_text(update) or "")
-        self._ledger.append((b"update", self._turn, encode_data(update, self._max_event_bytes)))
+        self._writes.append((b"update", self._turn, encode_data(update, self._max_event_bytes)))

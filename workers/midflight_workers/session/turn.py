@@ -8,21 +8,23 @@ from functools import partial
 from midflight_shared.logs import turn_in_logs
 from midflight_shared.rules.prompts import blocks_of
 from midflight_shared.rules.states import TurnStatus
-from midflight_shared.services.endings import Ending, end_turn
-from midflight_shared.store.tables import TurnRow
-from midflight_workers.providers.base import ProviderError
+from midflight_shared.sessions.transitions import Ending, end_turn
+from midflight_shared.store.tables.turns import TurnRow
+from midflight_workers.errors import ProviderError
 from midflight_workers.session.process import Process
-from midflight_workers.writer import Ledger
+from midflight_workers.session.writes import WriteQueue
 
 log = logging.getLogger(__name__)
 
 
 class RunningTurn:
-    def __init__(self, turn: TurnRow, process: Process, ledger: Ledger, patience: float) -> None:
+    def __init__(
+        self, turn: TurnRow, process: Process, writes: WriteQueue, patience: float
+    ) -> None:
         self.id = turn.id
         self._turn = turn
         self._process = process
-        self._ledger = ledger
+        self._writes = writes
         self._patience = patience
         self._stop: Ending | None = None
         self._stopping: asyncio.Task[None] | None = None
@@ -72,7 +74,7 @@ class RunningTurn:
         # Queued ahead of the end, so that a turn that is seen to have ended can be resumed.
         await self._process.save_history()
         ending = replace(ending, text=text, usage=usage)
-        await self._ledger.run(partial(end_turn, turn=self._turn, ending=ending))
+        await self._writes.run(partial(end_turn, turn=self._turn, ending=ending))
         self._process.note_activity()
         level = logging.WARNING if ending.status is TurnStatus.FAILED else logging.INFO
         log.log(level, "Turn %s%s", ending.status, f": {ending.reason}" if ending.reason else "")

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 
+from midflight_workers.errors import ConfigRefused, ProviderError
+from midflight_workers.execution.programs import find
 from midflight_workers.providers.acp.options import Options
-from midflight_workers.providers.base import ConfigRefused, Json, Launch, ProviderError
+from midflight_workers.providers.base import Json, Launch
 from midflight_workers.providers.process.environment import resolve_secrets
-from midflight_workers.providers.process.programs import find
 from midflight_workers.providers.process.rpc import Rpc, RpcError
 from midflight_workers.providers.process.wire import objects, part, string
 
@@ -141,7 +142,7 @@ class Connection:
         launch = self._launch
         servers = resolve_secrets(launch.config.get("mcp_servers") or {}, launch.secrets)
         return {
-            "cwd": str(launch.workspace.absolute()),
+            "cwd": str(launch.site.workspace.absolute()),
             "mcpServers": [self._mcp_server(name, server) for name, server in servers.items()],
         }
 

@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from midflight.types import Model
-from midflight_shared.providers.traits import Catalog
+from midflight_shared.rules.providers.traits import Catalog
+from midflight_workers.errors import ConfigRefused, ProviderError
 from midflight_workers.providers.acp.connection import Connection, LoginRequired
 from midflight_workers.providers.acp.options import CATEGORIES
-from midflight_workers.providers.base import ConfigRefused, ProviderError
 from midflight_workers.providers.process.wire import string
 
 EFFORTS_SECONDS = 5.0

@@ -6,25 +6,18 @@ first set; and `cost`, the meter's reading.
 """
 
 from midflight.types import Config, Usage
-from midflight_shared.providers.definition import ProviderDefinition
-from midflight_shared.providers.traits import Catalog
 from midflight_shared.rules.modes import rank
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.traits import Catalog
+from midflight_workers.errors import ConfigRefused, ProviderError, ProviderExited
+from midflight_workers.execution.programs import own_command
 from midflight_workers.providers.acp.approvals import CANCELLED, Approvals
 from midflight_workers.providers.acp.connection import Connection
 from midflight_workers.providers.acp.options import CATEGORIES
 from midflight_workers.providers.acp.probe import discover
 from midflight_workers.providers.acp.usage import CostMeter, tokens
-from midflight_workers.providers.base import (
-    ConfigRefused,
-    Host,
-    Json,
-    Launch,
-    Provider,
-    ProviderError,
-    ProviderExited,
-)
+from midflight_workers.providers.base import Host, Json, Launch, Provider
 from midflight_workers.providers.process.environment import environment, sensitive_values
-from midflight_workers.providers.process.programs import own_command
 from midflight_workers.providers.process.rpc import METHOD_NOT_FOUND, RequestId, Rpc, RpcError
 from midflight_workers.providers.process.wire import part, string
 
@@ -151,13 +144,17 @@ class AcpProvider(Provider):
         self._cost = CostMeter({})
         await self._connection.open_new()
         self._state = {}
-        self._remember(session_id=self._connection.session_id, began_in=str(self.launch.workspace))
+        self._remember(
+            session_id=self._connection.session_id, began_in=str(self.launch.site.workspace)
+        )
         if lost:
             self.host.context_lost(lost)
 
     async def _reopen(self) -> str | None:
         """Why the conversation is lost, if it is. One crash may be chance; a second is not."""
-        if self._is_among(_ROOTED) and self._state.get("began_in") != str(self.launch.workspace):
+        if self._is_among(_ROOTED) and self._state.get("began_in") != str(
+            self.launch.site.workspace
+        ):
             return "the agent cannot move a conversation to another workspace"
         for _ in range(_MOST_RESUME_CRASHES):
             self._connection.options.recall(part(self._state, "setters"))

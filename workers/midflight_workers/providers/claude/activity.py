@@ -8,7 +8,8 @@ import asyncio
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from midflight_workers.providers.base import Host, Json, ProviderError
+from midflight_workers.errors import ProviderError
+from midflight_workers.providers.base import Host, Json
 
 # How long a task that has ended still counts as work, so that no rebuild precedes its turn.
 _WAKING_SECONDS = 1.0

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from midflight_workers.providers.base import Json, ProviderError
+from midflight_workers.errors import ProviderError
+from midflight_workers.providers.base import Json
 
 _KINDS = {
     "read": ("Read", "ReadMcpResourceTool"),

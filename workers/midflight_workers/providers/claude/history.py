@@ -6,36 +6,30 @@ import unicodedata
 from ctypes import c_int32
 from pathlib import Path
 
+from midflight_workers.execution.files import Files
 from midflight_workers.providers.base import Launch
 
 _LONGEST_KEY = 200
 
 
-def config_folder(launch: Launch, env: dict[str, str]) -> Path:
+def config_folder(launch: Launch, env: dict[str, str], *inside: str) -> Path:
     folder = env.get("CLAUDE_CONFIG_DIR") or Path(env.get("HOME") or Path.home(), ".claude")
-    folder = launch.workspace / folder
-    # Another user's link is never followed: the worker may read what that user may not.
-    return folder.parent.resolve() / folder.name if launch.definition.user else folder.resolve()
+    return launch.site.files.locate(launch.site.workspace / folder, *inside)
 
 
 def folder(launch: Launch, env: dict[str, str]) -> Path:
-    projects = config_folder(launch, env) / "projects"
-    return (projects if launch.definition.user else projects.resolve()) / _key(launch.workspace)
+    return config_folder(launch, env, "projects") / _key(launch.site.workspace)
 
 
-def transcript(project: Path, conversation: str) -> Path | None:
+def transcript(disk: Files, project: Path, conversation: str) -> Path | None:
     path = project / f"{conversation}.jsonl"
-    return path if _is_plain_file(path) else None
+    return path if disk.is_file(path) else None
 
 
-def files(project: Path, conversation: str) -> list[Path]:
+def files(disk: Files, project: Path, conversation: str) -> list[Path]:
     """The transcript, and beside it those of subagents and the tool results too long for it."""
-    beside = filter(_is_plain_file, sorted((project / conversation).rglob("*")))
-    return list(filter(None, (transcript(project, conversation), *beside)))
-
-
-def _is_plain_file(path: Path) -> bool:
-    return path.is_file() and path.resolve() == path
+    beside = disk.find(project / conversation, "**/*")
+    return list(filter(None, (transcript(disk, project, conversation), *beside)))
 
 
 def _key(workspace: Path) -> str:

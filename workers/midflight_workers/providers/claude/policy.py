@@ -3,9 +3,10 @@
 from fnmatch import fnmatchcase
 
 from midflight.types import Config
-from midflight_shared.providers.claude import TRAITS
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
-from midflight_workers.providers.base import ConfigRefused, Json
+from midflight_shared.rules.providers.claude import TRAITS
+from midflight_workers.errors import ConfigRefused
+from midflight_workers.providers.base import Json
 
 # These change nothing themselves. The calls that a subagent or a skill makes are checked singly.
 _HARMLESS = {

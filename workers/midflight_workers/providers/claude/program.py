@@ -6,14 +6,15 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
-from midflight_shared.providers import traits_of
-from midflight_shared.providers.claude import OWN_MODES
-from midflight_shared.providers.definition import ProviderDefinition
-from midflight_workers.providers.base import ConfigRefused, Json, Launch, ProviderError
+from midflight_shared.rules.providers import traits_of
+from midflight_shared.rules.providers.claude import OWN_MODES
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_workers.errors import ConfigRefused, ProviderError
+from midflight_workers.execution.programs import find, own_command
+from midflight_workers.providers.base import Json, Launch
 from midflight_workers.providers.claude.history import config_folder
 from midflight_workers.providers.claude.policy import mode_of, model_of
-from midflight_workers.providers.process.environment import account, environment, resolve_secrets
-from midflight_workers.providers.process.programs import find, own_command
+from midflight_workers.providers.process.environment import environment, resolve_secrets
 
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 # Each cloud's variables are inherited only by a worker that is set to use that cloud.
@@ -68,9 +69,8 @@ def command(definition: ProviderDefinition) -> list[str]:
 def variables(launch: Launch) -> dict[str, str]:
     inherit = [*_INHERITED]
     inherit += [name for cloud, names in _CLOUDS.items() if os.getenv(cloud) for name in names]
-    if not launch.definition.user:
-        inherit.append("CLAUDE_CONFIG_DIR")
-    return {**environment(launch, inherit=inherit, extra=_SWITCHES), **account_variables(launch)}
+    env = environment(launch, inherit=inherit, login=["CLAUDE_CONFIG_DIR"], extra=_SWITCHES)
+    return env | account_variables(launch)
 
 
 def account_variables(launch: Launch) -> dict[str, str]:
@@ -98,7 +98,7 @@ def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
     """Everything but the conversation to open. Secrets and instructions go over stdin instead."""
     config = launch.config
     if mode_of(config) == "full_access":
-        _check_full_access(launch.definition, env)
+        _check_full_access(launch, env)
     argv = [
         *command(launch.definition),
         *("--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -109,7 +109,7 @@ def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
         # A workspace's settings can run commands and redirect the key, so they are not loaded.
         # Adding it as a folder brings back its CLAUDE.md.
         "--setting-sources=user",
-        f"--add-dir={launch.workspace}",
+        f"--add-dir={launch.site.workspace}",
         *("--settings", json.dumps(_SETTINGS)),
         *("--managed-settings", json.dumps(_locked_rules(launch, env))),
     ]
@@ -132,9 +132,8 @@ def mcp_servers(launch: Launch) -> Json:
     }
 
 
-def _check_full_access(definition: ProviderDefinition, env: dict[str, str]) -> None:
-    uid = account(definition.user).pw_uid if definition.user else os.geteuid()
-    if uid == 0 and env.get("IS_SANDBOX") != "1":
+def _check_full_access(launch: Launch, env: dict[str, str]) -> None:
+    if launch.site.runs_as_root and env.get("IS_SANDBOX") != "1":
         raise ConfigRefused(
             "permission_mode",
             "Claude Code refuses full access as root; give the provider a `user`, "
@@ -144,15 +143,15 @@ def _check_full_access(definition: ProviderDefinition, env: dict[str, str]) -> N
 
 def _locked_rules(launch: Launch, env: dict[str, str]) -> Json:
     """Shuts out the allow rules and hooks of settings files, and keeps the rules that restrict."""
-    project = launch.workspace / ".claude"
+    project = launch.site.workspace / ".claude"
     kept: dict[str, list[str]] = {"deny": [], "ask": []}
     for file, root in (
         (config_folder(launch, env) / "settings.json", config_folder(launch, env)),
-        (project / "settings.json", launch.workspace),
-        (project / "settings.local.json", launch.workspace),
+        (project / "settings.json", launch.site.workspace),
+        (project / "settings.local.json", launch.site.workspace),
     ):
         for kind, rules in kept.items():
-            rules += [_anchored(rule, root) for rule in _rules(file, kind)]
+            rules += [_anchored(rule, root) for rule in _rules(launch, file, kind)]
     return {
         "allowManagedPermissionRulesOnly": True,
         "allowManagedHooksOnly": True,
@@ -160,9 +159,11 @@ def _locked_rules(launch: Launch, env: dict[str, str]) -> Json:
     }
 
 
-def _rules(file: Path, kind: str) -> list[str]:
+def _rules(launch: Launch, file: Path, kind: str) -> list[str]:
     try:
-        rules = json.loads(file.read_bytes())["permissions"][kind] if file.is_file() else []
+        disk = launch.site.files
+        file = disk.locate(file)
+        rules = json.loads(disk.read(file))["permissions"][kind] if disk.is_file(file) else []
         return [rule for rule in rules if isinstance(rule, str)]
     except (OSError, ValueError, LookupError, TypeError):
         return []  # Claude Code skips a settings file that it cannot read, too
@@ -178,7 +179,7 @@ def _anchored(rule: str, root: Path) -> str:
 
 def _copy_skills(launch: Launch) -> Path:
     """Copies, so that a process sees its skills as they were when it started."""
-    root = launch.scratch / "session"  # the plugin's name, which prefixes its skills
+    root = launch.site.scratch / "session"  # the plugin's name, which prefixes its skills
     for folder in map(Path, launch.config["skills"]):
         copy = root / "skills" / folder.name
         if not (folder / "SKILL.md").is_file():
@@ -186,7 +187,7 @@ def _copy_skills(launch: Launch) -> Path:
         if copy.exists():
             raise ConfigRefused("skills", f"two skill folders are named {folder.name}")
         try:
-            shutil.copytree(folder, copy, ignore_dangling_symlinks=True)
+            launch.site.files.copy_skill(str(folder), copy)
         except OSError as error:
             raise ConfigRefused("skills", f"cannot copy {folder}: {error}") from error
     return root

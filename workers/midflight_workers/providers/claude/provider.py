@@ -7,21 +7,14 @@ from pathlib import Path
 from uuid import uuid4
 
 from midflight.types import Config, Model
-from midflight_shared.providers.definition import ProviderDefinition
-from midflight_shared.providers.traits import Catalog
-from midflight_workers.providers.base import (
-    ConfigRefused,
-    Host,
-    Json,
-    Launch,
-    Provider,
-    ProviderError,
-    ProviderExited,
-)
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.traits import Catalog
+from midflight_workers.errors import ConfigRefused, ProviderError, ProviderExited
+from midflight_workers.providers.base import Host, Json, Launch, Provider
 from midflight_workers.providers.claude import content, history, policy, program
 from midflight_workers.providers.claude.activity import Activity, Turn, failure_detail
+from midflight_workers.providers.claude.reader import Reader
 from midflight_workers.providers.claude.settings import RequestRefused, Settings
-from midflight_workers.providers.claude.transcript import Transcript
 from midflight_workers.providers.process.bookmark import Bookmark
 from midflight_workers.providers.process.child import Child
 from midflight_workers.providers.process.environment import sensitive_values
@@ -39,9 +32,11 @@ class ClaudeProvider(Provider):
         super().__init__(launch, host)
         self._child: Child | None = None
         self._conversation: str | None = launch.state.get("session_id")
-        self._bookmark = Bookmark(self._history_file, launch.state.get("bookmark", []))
+        self._bookmark = Bookmark(
+            launch.site.files, self._history_file, launch.state.get("bookmark", [])
+        )
         self._settings = Settings(self, self._control)
-        self._transcript = Transcript(host)
+        self._reader = Reader(host)
         self._activity = Activity(host)
         self._approvals: dict[str, asyncio.Task[None]] = {}
         self._resume_failure: str | None = None
@@ -139,7 +134,11 @@ class ClaudeProvider(Provider):
 
     def history_files(self) -> list[Path]:
         conversation = self._conversation
-        return history.files(self.history_folder(), conversation) if conversation else []
+        return (
+            history.files(self.launch.site.files, self.history_folder(), conversation)
+            if conversation
+            else []
+        )
 
     @cached_property
     def _env(self) -> dict[str, str]:
@@ -147,7 +146,11 @@ class ClaudeProvider(Provider):
 
     def _history_file(self) -> Path | None:
         conversation = self._conversation
-        return history.transcript(self.history_folder(), conversation) if conversation else None
+        return (
+            history.transcript(self.launch.site.files, self.history_folder(), conversation)
+            if conversation
+            else None
+        )
 
     def _remember(self) -> None:
         self.host.remember({"session_id": self._conversation, "bookmark": self._bookmark.words})
@@ -234,7 +237,7 @@ class ClaudeProvider(Provider):
             case _:
                 if message.get("type") == "system":
                     self._on_system(message)
-                self._transcript.read(message, aside=self._activity.prompt_waits)
+                self._reader.read(message, aside=self._activity.prompt_waits)
                 self._activity.read(message)
 
     def _on_system(self, message: Json) -> None:

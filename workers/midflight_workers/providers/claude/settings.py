@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from midflight.types import Config
-from midflight_shared.providers.claude import OWN_MODES, TRAITS
 from midflight_shared.rules.modes import rank
-from midflight_workers.providers.base import ConfigRefused, Json, Provider, ProviderError
+from midflight_shared.rules.providers.claude import OWN_MODES, TRAITS
+from midflight_workers.errors import ConfigRefused, ProviderError
+from midflight_workers.providers.base import Json, Provider
 from midflight_workers.providers.claude.policy import check_tool_names, mode_of, model_of
 
 # These name a way of choosing a model, so any model may be read back for them.

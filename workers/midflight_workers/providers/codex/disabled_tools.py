@@ -2,8 +2,9 @@
 
 import re
 
-from midflight_shared.providers.codex import TRAITS
-from midflight_workers.providers.base import ConfigRefused, Json
+from midflight_shared.rules.providers.codex import TRAITS
+from midflight_workers.errors import ConfigRefused
+from midflight_workers.providers.base import Json
 from midflight_workers.providers.codex.program import toml_string
 
 _DENY = "echo This tool is disabled for the session >&2; exit 2"

@@ -6,8 +6,9 @@ a login that is held in memory.
 
 from collections.abc import Mapping
 
-from midflight_shared.providers import traits_of
-from midflight_workers.providers.base import ConfigRefused, Json, Launch
+from midflight_shared.rules.providers import traits_of
+from midflight_workers.errors import ConfigRefused
+from midflight_workers.providers.base import Json, Launch
 from midflight_workers.providers.codex.program import toml_string
 
 BUILT_IN_PROVIDER = "openai"

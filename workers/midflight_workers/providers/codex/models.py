@@ -1,7 +1,8 @@
 """The models that Codex offers, and the ones that a config comes to."""
 
 from midflight.types import Config, Model
-from midflight_workers.providers.base import ConfigRefused, Json
+from midflight_workers.errors import ConfigRefused
+from midflight_workers.providers.base import Json
 
 
 class Models:

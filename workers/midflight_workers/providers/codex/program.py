@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from importlib import import_module
 from importlib.util import find_spec
 
-from midflight_shared.providers.definition import ProviderDefinition
-from midflight_workers.providers.base import Launch, ProviderError
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_workers.errors import ProviderError
+from midflight_workers.execution.programs import find, own_command
+from midflight_workers.providers.base import Launch
 from midflight_workers.providers.process.environment import environment
-from midflight_workers.providers.process.programs import find, own_command
 
 _KEYS = ("OPENAI_*", "AZURE_OPENAI_*", "CODEX_API_KEY", "CODEX_CA_CERTIFICATE")
 # Where the worker's own user keeps a login: the Codex home, or the desktop's keyring.
@@ -29,10 +30,10 @@ def command(definition: ProviderDefinition) -> list[str]:
 
 def codex_environment(launch: Launch) -> dict[str, str]:
     definition = launch.definition
-    inherit = [*_KEYS, *(() if definition.user else _OWN_LOGIN)]
+    inherit = [*_KEYS]
     if definition.api_key_env:
         inherit.append(definition.api_key_env)
-    return environment(launch, inherit=inherit)
+    return environment(launch, inherit=inherit, login=_OWN_LOGIN)
 
 
 def arguments(settings: Mapping[str, str]) -> list[str]:

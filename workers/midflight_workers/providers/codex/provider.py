@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from midflight.types import Config
-from midflight_shared.providers.definition import ProviderDefinition
-from midflight_shared.providers.traits import Catalog
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
-from midflight_workers.providers.base import Host, Json, Launch, Provider, ProviderError
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.traits import Catalog
+from midflight_workers.errors import ProviderError
+from midflight_workers.providers.base import Host, Json, Launch, Provider
 from midflight_workers.providers.codex import approvals, program, saved_rules
 from midflight_workers.providers.codex.history import History
 from midflight_workers.providers.codex.reader import Reader
@@ -28,7 +29,9 @@ class CodexProvider(Provider):
         self._rpc: Rpc | None = None
         self._reader = Reader(host)
         self._state = launch.state
-        self._bookmark = Bookmark(lambda: self._history.file(), self._state.get("bookmark", []))
+        self._bookmark = Bookmark(
+            launch.site.files, lambda: self._history.file(), self._state.get("bookmark", [])
+        )
         self._skills: list[Path] = []
         self._turn_mode = self._mode
         self._denies_path = False

@@ -5,7 +5,6 @@ denial then stays until the process ends, and makes a writable sandbox leave emp
 workspace, so it is used only where there are rules.
 """
 
-import os
 from pathlib import Path
 
 from midflight_workers.providers.base import Json, Launch
@@ -15,11 +14,13 @@ PROFILE = "midflight-read-only"
 
 def profile_config(launch: Launch, codex_home: Path) -> Json:
     """The thread config that defines `PROFILE`; empty if there are no rules."""
-    projects = (folder / ".codex" for folder in (launch.workspace, *launch.workspace.parents))
+    projects = (
+        folder / ".codex" for folder in (launch.site.workspace, *launch.site.workspace.parents)
+    )
     folders = (codex_home, Path("/etc/codex"), *projects)
-    if not any(os.path.isdir(folder / "rules") for folder in folders):
+    if not any(launch.site.files.is_folder(folder / "rules") for folder in folders):
         return {}
-    denied = launch.scratch / "denied"
-    denied.mkdir(exist_ok=True)
+    denied = launch.site.scratch / "denied"
+    launch.site.files.make_folder(denied)
     profile = {"extends": ":read-only", "filesystem": {str(denied): "deny"}}
     return {f"permissions.{PROFILE}": profile}

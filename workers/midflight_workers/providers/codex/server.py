@@ -6,8 +6,10 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from midflight_shared.providers.traits import Catalog
-from midflight_workers.providers.base import ConfigRefused, Json, Launch
+from midflight_shared.rules.providers.traits import Catalog
+from midflight_workers.errors import ConfigRefused
+from midflight_workers.execution.tree import MARK_VARIABLE
+from midflight_workers.providers.base import Json, Launch
 from midflight_workers.providers.codex import instructions, saved_rules
 from midflight_workers.providers.codex.disabled_tools import DisabledTools
 from midflight_workers.providers.codex.history import History
@@ -20,7 +22,6 @@ from midflight_workers.providers.codex.models import Models
 from midflight_workers.providers.codex.skills import check_loaded
 from midflight_workers.providers.process.environment import resolve_secrets
 from midflight_workers.providers.process.rpc import Rpc, RpcError
-from midflight_workers.providers.process.tree import MARK_VARIABLE
 
 Spawn = Callable[[Mapping[str, str]], Awaitable[Rpc]]
 
@@ -44,7 +45,7 @@ class Server:
         self._launch = launch
         self._env = env
         self._spawn = spawn
-        self._cwd = str(launch.workspace)
+        self._cwd = str(launch.site.workspace)
         self._instructions: str = launch.config.get("instructions") or ""
         names = launch.config.get("disabled_tools")
         self._disabled = DisabledTools(names) if names else None

@@ -1,10 +1,10 @@
 """Offering skill folders to Codex."""
 
-import shutil
 from codecs import BOM_UTF8
 from pathlib import Path
 
-from midflight_workers.providers.base import ConfigRefused, Json, Launch
+from midflight_workers.errors import ConfigRefused
+from midflight_workers.providers.base import Json, Launch
 
 
 def skill_roots(launch: Launch) -> list[Path]:
@@ -15,9 +15,10 @@ def skill_roots(launch: Launch) -> list[Path]:
         try:
             content = (root / "SKILL.md").read_bytes()
             if content.startswith(BOM_UTF8):
-                copy = launch.scratch.resolve() / str(place) / root.name
-                root = shutil.copytree(root, copy, True, shutil.ignore_patterns("SKILL.md"))
-                (root / "SKILL.md").write_bytes(content.removeprefix(BOM_UTF8))
+                copy = launch.site.scratch / str(place) / root.name
+                launch.site.files.copy_skill(folder, copy)
+                launch.site.files.write(copy / "SKILL.md", content.removeprefix(BOM_UTF8))
+                root = copy
         except OSError as error:
             raise ConfigRefused("skills", str(error)) from error
         roots.append(root)

@@ -1,6 +1,7 @@
 """The parameters of `turn/start`."""
 
-from midflight_workers.providers.base import Json, ProviderError
+from midflight_workers.errors import ProviderError
+from midflight_workers.providers.base import Json
 
 _READ_ONLY = {"type": "readOnly", "networkAccess": False}
 _WORKSPACE = {"type": "workspaceWrite", "networkAccess": False}

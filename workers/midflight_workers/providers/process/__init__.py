@@ -1,4 +1,1 @@
-"""The child-process layer under every provider: JSON lines over stdio, and ending the tree.
-
-Imports nothing, so that the watchdog can load `tree` alone and stay small.
-"""
+"""What every provider is built on: JSON lines over a child process's stdio."""

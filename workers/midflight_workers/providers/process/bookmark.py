@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from midflight_workers.execution.files import Files
+
 _PATIENCE_SECONDS = 3.0
 _CUT_SHORT = "The saved history is cut short: the conversation continues without its last turns."
 
@@ -17,8 +19,9 @@ _CUT_SHORT = "The saved history is cut short: the conversation continues without
 class Bookmark:
     """`words` are all on that line. `file` finds the history, and is called off the event loop."""
 
-    def __init__(self, file: Callable[[], Path | None], words: list[str]) -> None:
+    def __init__(self, files: Files, file: Callable[[], Path | None], words: list[str]) -> None:
         self.words = words
+        self._files = files
         self._file = file
         self._offset = 0  # where the last line was found
 
@@ -44,7 +47,7 @@ class Bookmark:
         offset, self._offset = self._offset, 0  # after a miss, the file may have been rewritten
         with suppress(OSError):
             if file := self._file():
-                with file.open("rb") as lines:
+                with self._files.open(file) as lines:
                     lines.seek(offset)
                     for line in lines:
                         if line.endswith(b"\n") and all(word in line for word in words):

@@ -3,21 +3,20 @@
 import asyncio
 import logging
 import os
-import secrets
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 from midflight_shared.encoding import encode
-from midflight_workers.providers.base import Host, Json, Launch, ProviderError, ProviderExited
-from midflight_workers.providers.process.environment import account
+from midflight_workers.errors import ProviderError, ProviderExited
+from midflight_workers.execution.pipes import Input, Output, watch_exit
+from midflight_workers.execution.tree import Census, Tree
+from midflight_workers.providers.base import Host, Json, Launch
 from midflight_workers.providers.process.lines import LineReader
-from midflight_workers.providers.process.pipes import Input, Output, watch_exit
-from midflight_workers.providers.process.tree import MARK_VARIABLE, Census, Tree, mark_prefix
 
 log = logging.getLogger(__name__)
 
@@ -65,28 +64,13 @@ class Child:
         on_exit: Callable[[ProviderError], None],
     ) -> Self:
         """Never suspends, so neither a cancellation nor a callback can precede its return."""
-        mark = mark_prefix(launch.guard.tag) + secrets.token_hex(8)
-        try:
-            process = subprocess.Popen(
-                argv,
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=launch.workspace,
-                env={**env, MARK_VARIABLE: mark},
-                start_new_session=True,
-                **_hand_to_user(launch),
-            )
-        except (OSError, ValueError) as error:
-            as_user = f" as user {launch.definition.user}" if launch.definition.user else ""
-            raise ProviderError(f"cannot run {argv[0]}{as_user}: {error}") from error
-        return cls(process, mark, launch, host, on_message, on_exit)
+        process, tree = launch.site.spawn(argv, env)
+        return cls(process, tree, launch, host, on_message, on_exit)
 
     def __init__(
         self,
         process: subprocess.Popen[bytes],
-        mark: str,
+        tree: Tree,
         launch: Launch,
         host: Host,
         on_message: Callable[[Json], None],
@@ -94,11 +78,11 @@ class Child:
     ) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.pid = process.pid
-        self._guard = launch.guard
+        self._guard = launch.site.guard
         self._host = host
         self._on_message = on_message
         self._on_exit = on_exit
-        self._tree = Tree(mark, [self.pid])
+        self._tree = tree
         self._lines = LineReader(launch.max_line_bytes)
         self._requests: dict[Hashable, asyncio.Future[Json]] = {}
         self._stderr_tail = b""
@@ -241,16 +225,3 @@ class Child:
         self._stderr.close()
         self._guard.forget(self.pid)
         self._report(ProviderExited("the provider was killed"))
-
-
-def _hand_to_user(launch: Launch) -> dict[str, Any]:
-    """Give the scratch folder to the provider's user, and return Popen's arguments for them."""
-    if not launch.definition.user:
-        return {}
-    user = account(launch.definition.user)
-    if user.pw_uid == os.geteuid():
-        return {}
-    for path in (*launch.scratch.rglob("*"), launch.scratch):
-        os.chown(path, user.pw_uid, user.pw_gid, follow_symlinks=False)
-    groups = os.getgrouplist(user.pw_name, user.pw_gid)
-    return {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": groups}

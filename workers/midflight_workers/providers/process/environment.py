@@ -1,23 +1,12 @@
 """What a provider's process may know: an allow-listed environment, and its own secrets."""
 
-import os
-import pwd
 import re
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 from typing import Any
 
-from midflight_shared.providers import traits_of
-from midflight_workers.providers.base import Launch, ProviderError
+from midflight_shared.rules.providers import traits_of
+from midflight_workers.providers.base import Launch
 
-_ALLOWED = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR"),
-    *("LANG", "LANGUAGE", "LC_*"),
-    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
-    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
-    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-)
 _CREDENTIAL_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTHORIZATION)(_|$)", re.IGNORECASE
 )
@@ -26,33 +15,21 @@ _SHORTEST_CREDENTIAL = 8  # masking a value such as "1" would mangle the transcr
 
 
 def environment(
-    launch: Launch, *, inherit: Iterable[str] = (), extra: Mapping[str, str] = {}
+    launch: Launch,
+    *,
+    inherit: Iterable[str] = (),
+    login: Iterable[str] = (),
+    extra: Mapping[str, str] = {},
 ) -> dict[str, str]:
-    """`inherit` names more of the worker's variables; a trailing `*` makes a name a prefix."""
+    """`inherit` and `login` name more of the worker's variables, as `Site.environment` says."""
     definition = launch.definition
-    own_folders = () if definition.user else ("XDG_*_HOME",)  # where some agents keep a login
-    patterns = (*_ALLOWED, *own_folders, *inherit)
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if any(fnmatchcase(name, pattern) for pattern in patterns)
-    }
-    if definition.user:
-        user = account(definition.user)
-        env.update(HOME=user.pw_dir, USER=user.pw_name, LOGNAME=user.pw_name)
+    env = launch.site.environment(inherit, login=("XDG_*_HOME", *login))
     env.update(extra)
     env.update(definition.env)
     key_name = traits_of(definition).api_key_env
     if key_name and (reference := launch.config.get("api_key")):
         env[key_name] = resolve_secrets(reference, launch.secrets)
     return {name: value for name, value in env.items() if not name.upper().startswith("MIDFLIGHT_")}
-
-
-def account(name: str) -> pwd.struct_passwd:
-    try:
-        return pwd.getpwnam(name)
-    except KeyError:
-        raise ProviderError(f"the provider's user {name!r} does not exist on this worker") from None
 
 
 def resolve_secrets(value: Any, secrets: Mapping[str, str]) -> Any:

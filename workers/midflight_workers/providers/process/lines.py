@@ -6,7 +6,8 @@ from typing import Any
 
 import orjson
 
-from midflight_workers.providers.base import Json, ProviderError
+from midflight_workers.errors import ProviderError
+from midflight_workers.providers.base import Json
 
 MAX_DEPTH = 128  # well inside what encoders and recursive code downstream can take
 

@@ -6,7 +6,8 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Self
 
-from midflight_workers.providers.base import Host, Json, Launch, ProviderError
+from midflight_workers.errors import ProviderError
+from midflight_workers.providers.base import Host, Json, Launch
 from midflight_workers.providers.process.child import Child
 from midflight_workers.providers.process.wire import part
 

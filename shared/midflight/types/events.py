@@ -1,0 +1,143 @@
+"""A session's events, and the data of each type."""
+
+from datetime import datetime
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from midflight.types.common import (
+    Config,
+    Usage,
+)
+
+
+class Event(BaseModel):
+    id: int
+    type: str
+    turn_id: str | None
+    at: datetime
+    data: dict[str, Any]
+    truncated: bool = Field(False, description="Whether `data` was cut to the size limit.")
+
+
+class EventData(BaseModel):
+    """Each subclass is the `data` of one type of event. Later releases may add fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    event_type: ClassVar[str]
+
+
+class TurnQueued(EventData):
+    event_type = "turn.queued"
+
+    prompt: str | list[dict[str, Any]]
+
+
+class TurnStarted(EventData):
+    event_type = "turn.started"
+
+    config: Config
+    generation: int
+
+
+class Update(EventData):
+    """An ACP session update. Its other fields are those that ACP gives its kind."""
+
+    event_type = "update"
+
+    sessionUpdate: str
+
+
+class ModelRetry(EventData):
+    """A model call failed, and will be tried again."""
+
+    event_type = "model.retry"
+
+    attempt: int = Field(description="How many times the call has failed.")
+    status: int | None = Field(description="The HTTP status, if the model's API gave one.")
+    detail: str
+
+
+class ReplyDiscarded(EventData):
+    """The turn's message chunks between `after_event_id` and this event are void."""
+
+    event_type = "reply.discarded"
+
+    after_event_id: int
+
+
+class TurnEnded(EventData):
+    event_type = "turn.ended"
+
+    status: str
+    reason: str | None
+    detail: str | None
+    stop_reason: str | None
+    usage: Usage
+
+
+class ConfigChanged(EventData):
+    event_type = "config.changed"
+
+    generation: int
+    keys: list[str]
+    by: str
+    values: Config
+    previous: Config
+
+
+class ConfigReconciled(EventData):
+    event_type = "config.reconciled"
+
+    generation: int
+    verdict: str
+    keys: list[str]
+    reason: str | None
+
+
+class ApprovalRequested(EventData):
+    event_type = "approval.requested"
+
+    id: str
+    tool_call: dict[str, Any]
+    expires_at: datetime
+
+
+class ApprovalResolved(EventData):
+    event_type = "approval.resolved"
+
+    id: str
+    decision: str
+    cause: str = Field(description="`answered`, `expired`, `policy` or `withdrawn`.")
+    by: str | None
+
+
+class ContextLost(EventData):
+    event_type = "context.lost"
+
+    reason: str
+
+
+class SessionNotice(EventData):
+    """Something that was left out, dropped or repaired, and that the user should know of."""
+
+    event_type = "session.notice"
+
+    code: str
+    detail: str
+
+
+class SessionInvalidated(EventData):
+    event_type = "session.invalidated"
+
+    reason: str
+
+
+class SessionClosed(EventData):
+    event_type = "session.closed"
+
+    reason: str
+
+
+EVENT_DATA = {model.event_type: model for model in EventData.__subclasses__()}

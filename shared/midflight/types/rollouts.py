@@ -1,0 +1,82 @@
+"""Rollouts and the emergency stop."""
+
+from datetime import datetime
+from typing import Annotated, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from midflight.types.common import (
+    Change,
+    Config,
+    Labels,
+    Name,
+    Request,
+    When,
+)
+
+
+class Selector(Request):
+    """Open sessions that match every given field."""
+
+    labels: Labels | None = None
+    agent: Name | None = None
+    provider: Name | None = None
+    ids: Annotated[list[Name], Field(max_length=10_000)] | None = None
+    all: bool = False
+
+    @model_validator(mode="after")
+    def _refuse_empty(self) -> Self:
+        if self.ids == []:
+            raise ValueError("`ids` is empty")
+        if not (self.labels or self.agent or self.provider or self.ids or self.all):
+            raise ValueError("the selector is empty; to select every session, set `all`")
+        return self
+
+
+class RolloutRequest(Request):
+    selector: Selector
+    config: Config
+    canary: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    dry_run: bool = False
+    when: When = "auto"
+
+
+class Rollout(BaseModel):
+    id: str
+    status: str = Field(description="`running`, `canary`, `paused`, `completed` or `rolled_back`.")
+    reason: str | None
+    total: int
+    counts: dict[str, int]
+    selector: Selector
+    config: Config
+    canary: int | None
+    when: str
+    created_by: str
+    created_at: datetime
+
+
+class RolloutSession(BaseModel):
+    session_id: str
+    result: str = Field(description="One of the names in a rollout's `counts`.")
+    diff: dict[str, Change]
+    reasons: dict[str, str]
+    invalid: list[str]
+    unsupported: list[str]
+    restart: bool = Field(description="Whether the change replaces a live process.")
+    canary: bool
+
+
+class RolloutPreview(BaseModel):
+    total: int
+    counts: dict[str, int]
+    items: list[RolloutSession]
+
+
+class InterruptsRequest(Request):
+    selector: Selector
+
+
+class Interrupts(BaseModel):
+    total: int
+    cancelled_turns: int
+    not_stopped: list[str] = Field(description="Sessions whose worker has not confirmed yet.")

@@ -1,0 +1,78 @@
+"""Sessions, their edits and their client ids."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from midflight.types.common import (
+    Config,
+    Labels,
+    Name,
+    Request,
+    Usage,
+)
+
+
+class Observed(BaseModel):
+    """What the live process confirmed."""
+
+    config: Config
+    generation: int = Field(description="The last generation that it held in full.")
+    defaults: Config = Field({}, description="What the provider chose for keys left unset.")
+    background: bool = Field(False, description="Whether work is running outside a turn.")
+
+
+class SessionRequest(Request):
+    provider: Name | None = None
+    agent: Name | None = None
+    config: Config = {}
+    labels: Labels = {}
+
+
+class Session(BaseModel):
+    id: str
+    provider: str
+    agent: str | None
+    labels: dict[str, str]
+    status: str = Field(description="`idle`, `running`, `waiting`, `invalid` or `closed`.")
+    reason: str | None = Field(description="Why the session is invalid, or its turns wait.")
+    worker: str | None
+    config: Config
+    overrides: Config
+    generation: int
+    observed: Observed | None
+    drift: list[str] = Field(description="Keys that the live process does not hold yet.")
+    usage: Usage
+    queued_turns: int
+    last_event_id: int
+    created_by: str
+    created_at: datetime
+    etag: str = Field(description="The value for `If-Match`.")
+
+
+class CreatedSession(Session):
+    client_id: str
+
+
+class Reconfigured(BaseModel):
+    """Each submitted key is in exactly one of the four lists."""
+
+    applied: list[str]
+    deferred: list[str]
+    unsupported: list[str]
+    failed: list[str]
+    reasons: dict[str, str]
+    refused: list[str] = Field(
+        [], description="The deferred keys that the live process was given, and did not take."
+    )
+    session: Session
+
+
+class Attachment(BaseModel):
+    client_id: str
+    last_event_id: int
+
+
+class Heartbeat(BaseModel):
+    client_id: str | None
+    last_seen_at: datetime

@@ -1,0 +1,56 @@
+"""Turns and approvals."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from midflight.types.common import (
+    Config,
+    Decision,
+    Request,
+    Usage,
+)
+
+
+class TurnRequest(Request):
+    prompt: str | list[dict[str, Any]] = Field(description="Text, or ACP content blocks.")
+
+
+class Turn(BaseModel):
+    id: str
+    session_id: str
+    status: str = Field(
+        description="`queued`, `running`, `completed`, `interrupted`, `failed` or `cancelled`."
+    )
+    reason: str | None
+    detail: str | None = Field(description="The reason, in words.")
+    stop_reason: str | None
+    prompt: str | list[dict[str, Any]]
+    config: Config | None
+    generation: int | None
+    text: str
+    usage: Usage
+    after_event_id: int = Field(description="A cursor that precedes all of this turn's events.")
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class Interrupted(BaseModel):
+    turn_id: str | None = Field(description="The turn being stopped, if there was one.")
+
+
+class Approval(BaseModel):
+    id: str
+    session_id: str
+    turn_id: str | None
+    tool_call: dict[str, Any]
+    decision: str | None
+    cause: str | None = Field(description="`answered`, `expired`, `policy` or `withdrawn`.")
+    created_at: datetime
+    expires_at: datetime
+
+
+class ApprovalAnswer(Request):
+    decision: Decision

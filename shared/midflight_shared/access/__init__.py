@@ -1,0 +1,1 @@
+"""Who the caller is, what they may do, and the record of what they did."""

@@ -1,0 +1,65 @@
+"""Bearer tokens. Only their digests are stored; a token's name is who its holder is."""
+
+import hashlib
+import hmac
+import secrets
+
+from sqlalchemy import bindparam, delete, or_, select
+
+from midflight.types import IssuedToken, Page, Token, TokenRequest
+from midflight_shared.access.audit import audit
+from midflight_shared.access.callers import Caller
+from midflight_shared.errors import NotFound, Refusal
+from midflight_shared.ids import new_id
+from midflight_shared.node import Node
+from midflight_shared.store.paging import Window, page_of, read_page
+from midflight_shared.store.rows import columns_of
+from midflight_shared.store.tables.access import TOKENS, TokenRow
+from midflight_shared.store.unit import Tx
+
+ADMIN = Caller("admin", "admin")
+
+_BY_DIGEST = select(TOKENS).where(TOKENS.c.digest == bindparam("digest"))
+
+
+def _digest(token: bytes) -> str:
+    return hashlib.sha256(token).hexdigest()
+
+
+async def authenticate(node: Node, token: bytes) -> Caller | None:
+    """Reads SQL every time, so that a revoked token stops working on every node at once."""
+    if hmac.compare_digest(token, node.settings.admin_token_value.encode()):
+        return ADMIN
+    found = await node.read(lambda tx: tx.first(TokenRow, _BY_DIGEST, digest=_digest(token)))
+    return Caller(found.name, found.role, found.id) if found else None
+
+
+def revoked_among(tx: Tx, token_ids: set[str]) -> set[str]:
+    standing = select(TOKENS.c.id).where(TOKENS.c.id.in_(token_ids))
+    return token_ids.difference(tx.connection.scalars(standing))
+
+
+def issue_token(tx: Tx, caller: Caller, request: TokenRequest) -> IssuedToken:
+    if request.name == ADMIN.name and request.role == "member":
+        raise Refusal(400, "invalid_request", f"name: {ADMIN.name!r} cannot be a member")
+    token = f"mf_{secrets.token_urlsafe(32)}"
+    row = TokenRow(
+        id=new_id("tok"), digest=_digest(token.encode()), created_at=tx.now, **dict(request)
+    )
+    tx.insert(TOKENS, row)
+    audit(tx, caller.name, "token.create", row.name, after={"id": row.id, "role": row.role})
+    return IssuedToken.model_validate({**columns_of(row), "token": token})
+
+
+def list_tokens(tx: Tx, window: Window) -> Page[Token]:
+    found = read_page(tx, TokenRow, select(TOKENS), TOKENS.c.id, window)
+    return page_of(found, lambda row: Token.model_validate(columns_of(row)))
+
+
+def revoke_tokens(tx: Tx, caller: Caller, id_or_name: str) -> None:
+    named = or_(TOKENS.c.id == id_or_name, TOKENS.c.name == id_or_name)
+    revoked = tx.all(TokenRow, delete(TOKENS).where(named).returning(TOKENS))
+    if not revoked:
+        raise NotFound("token", id_or_name)
+    for row in revoked:
+        audit(tx, caller.name, "token.revoke", row.name, before={"id": row.id, "role": row.role})

@@ -1,0 +1,1 @@
+"""The workers, the jobs that they are given, and what their providers offer."""

@@ -1,0 +1,1 @@
+"""What reaches many sessions at once: agents, the policy, secrets, rollouts, the emergency stop."""

@@ -1,0 +1,43 @@
+"""Sessions whose own model or effort does not go with what their agent now gives them."""
+
+from functools import cache
+
+from sqlalchemy import bindparam, select
+
+from midflight.types import Config, Conflict
+from midflight_shared.cluster.catalogs import cached_catalog
+from midflight_shared.rules.catalog import catalog_problems
+from midflight_shared.store.tables.fleet import AgentRow
+from midflight_shared.store.tables.sessions import SESSIONS
+from midflight_shared.store.unit import Tx
+
+_MOST_LISTED = 100
+_PAIR = ("model", "effort")
+_OVERRIDES = (
+    select(SESSIONS.c.id, SESSIONS.c.overrides)
+    .where(SESSIONS.c.agent == bindparam("agent"), SESSIONS.c.provider == bindparam("provider"))
+    .where(SESSIONS.c.closed_at.is_(None))
+    .order_by(SESSIONS.c.id)
+)
+
+
+def conflicts(tx: Tx, agent: AgentRow, changes: Config) -> list[Conflict]:
+    """They do not refuse the edit, or any member could block an admin's."""
+    catalog = cached_catalog(tx, agent.provider)
+    if not catalog or changes.keys().isdisjoint(_PAIR):
+        return []
+
+    @cache
+    def problem(*values: str | None) -> str | None:
+        config = {key: value for key, value in zip(_PAIR, values, strict=True) if value}
+        why = catalog_problems(config, _PAIR, catalog).get("effort")
+        return why and f"effort: {why}"
+
+    inherited = {**agent.config, **changes}
+    rows = tx.connection.execute(_OVERRIDES, {"agent": agent.name, "provider": agent.provider})
+    found = [
+        Conflict(session_id=session_id, reason=why)
+        for session_id, own in rows.all()
+        if (why := problem(*(own.get(key, inherited.get(key)) for key in _PAIR)))
+    ]
+    return found[:_MOST_LISTED]

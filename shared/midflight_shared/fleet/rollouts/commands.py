@@ -1,0 +1,185 @@
+"""Creating, reading and steering rollouts."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from sqlalchemy import ColumnElement, case, func, insert, literal, select, true, update
+
+from midflight.types import Page, Rollout, RolloutRequest, RolloutSession
+from midflight_shared.access.audit import audit
+from midflight_shared.access.callers import Caller
+from midflight_shared.errors import DatabaseUnavailable, InvalidConfig, NotFound, Refusal
+from midflight_shared.fleet.rollouts.assess import new_report, session_result
+from midflight_shared.fleet.rollouts.runs import request_run
+from midflight_shared.fleet.rollouts.states import (
+    COMMAND_MOVES,
+    Command,
+    Phase,
+    Result,
+    Stage,
+    status_of,
+)
+from midflight_shared.fleet.selection import NOT_OPEN, selected, unknown_ids
+from midflight_shared.ids import new_id
+from midflight_shared.node import Node
+from midflight_shared.rules.keys import check_patch
+from midflight_shared.sessions.gates import (
+    require_keys,
+    require_no_limit,
+    require_provider,
+    require_role_for,
+)
+from midflight_shared.store.paging import Window, page_of, read_page
+from midflight_shared.store.rows import columns_of
+from midflight_shared.store.tables.rollouts import ROLLOUTS, TARGETS, RolloutRow, TargetRow
+from midflight_shared.store.tables.sessions import SESSIONS
+from midflight_shared.store.unit import Tx
+
+_ROLLBACK_WAIT_SECONDS = 3
+_POLL_SECONDS = 0.1
+
+
+def all_counts(counted: Mapping[str, int]) -> dict[str, int]:
+    return {result.value: counted.get(result, 0) for result in Result}
+
+
+def _view(tx: Tx, rollout: RolloutRow) -> Rollout:
+    by_result = (
+        select(TARGETS.c.result, func.count())
+        .where(TARGETS.c.rollout_id == rollout.id)
+        .group_by(TARGETS.c.result)
+    )
+    counts = all_counts(dict(tx.connection.execute(by_result).tuples().all()))
+    status = status_of(rollout.phase, rollout.paused)
+    return Rollout.model_validate(
+        {**columns_of(rollout), "status": status, "total": sum(counts.values()), "counts": counts}
+    )
+
+
+def check_request(tx: Tx, caller: Caller, request: RolloutRequest) -> None:
+    """Refuse a patch that no session could take, whatever its provider."""
+    require_keys(request.config)
+    require_role_for(caller, request.config)
+    require_no_limit(request.config)
+    if named := request.selector.provider:
+        require_provider(tx, named)
+    refusals = []
+    for provider in [named] if named else tx.settings.traits:
+        try:
+            check_patch(request.config, tx.settings.traits[provider])
+        except InvalidConfig as refusal:
+            refusals.append(refusal)
+        else:
+            return
+    raise min(refusals, key=lambda refusal: len(refusal.reasons))
+
+
+def create_rollout(tx: Tx, caller: Caller, request: RolloutRequest) -> Rollout:
+    check_request(tx, caller, request)
+    asked = request.model_dump(exclude={"dry_run"})
+    rollout = RolloutRow(
+        id=new_id("rol"),
+        created_by=caller.name,
+        role=caller.role,
+        created_at=tx.now,
+        phase=Phase.CHOOSING if request.canary else Phase.SPREADING,
+        **asked,
+    )
+    tx.insert(ROLLOUTS, rollout)
+    stage = case(
+        (SESSIONS.c.worker_id.is_(None), Stage.WAITING.value), else_=Stage.WAITING_LIVE.value
+    )
+    rows = select(literal(rollout.id), SESSIONS.c.id, stage, literal(Result.PENDING.value))
+    tx.connection.execute(
+        insert(TARGETS).from_select(
+            ["rollout_id", "session_id", "stage", "result"],
+            rows.where(*selected(caller, request.selector)),
+        )
+    )
+    refused = {
+        "stage": Stage.DONE,
+        "result": Result.REFUSED,
+        "report": new_report(session=NOT_OPEN),
+    }
+    unknown = unknown_ids(tx, caller, request.selector)
+    tx.insert(TARGETS, *({"rollout_id": rollout.id, "session_id": i, **refused} for i in unknown))
+    audit(tx, caller.name, "rollout.create", rollout.id, after=asked)
+    request_run(tx, rollout)
+    return _view(tx, rollout)
+
+
+def _visible(caller: Caller) -> ColumnElement[bool]:
+    if caller.role != "member":
+        return true()
+    # A name can be issued in several roles, and an admin's rollout reaches others' sessions.
+    return (ROLLOUTS.c.created_by == caller.name) & (ROLLOUTS.c.role == caller.role)
+
+
+def _find(tx: Tx, caller: Caller, rollout_id: str) -> RolloutRow:
+    query = select(ROLLOUTS).where(ROLLOUTS.c.id == rollout_id, _visible(caller))
+    if rollout := tx.first(RolloutRow, query.with_for_update() if tx.writing else query):
+        return rollout
+    raise NotFound("rollout", rollout_id)
+
+
+def get_rollout(tx: Tx, caller: Caller, rollout_id: str) -> Rollout:
+    return _view(tx, _find(tx, caller, rollout_id))
+
+
+def list_rollouts(tx: Tx, caller: Caller, window: Window) -> Page[Rollout]:
+    query = select(ROLLOUTS).where(_visible(caller))
+    found = read_page(tx, RolloutRow, query, ROLLOUTS.c.id, window, descending=True)
+    return page_of(found, lambda rollout: _view(tx, rollout))
+
+
+def list_results(
+    tx: Tx, caller: Caller, rollout_id: str, result: Result | None, window: Window
+) -> Page[RolloutSession]:
+    query = select(TARGETS).where(TARGETS.c.rollout_id == _find(tx, caller, rollout_id).id)
+    if result:
+        query = query.where(TARGETS.c.result == result.value)
+    found = read_page(tx, TargetRow, query, TARGETS.c.session_id, window)
+    return page_of(
+        found, lambda t: session_result(t.session_id, t.result, t.report, bool(t.canary))
+    )
+
+
+def steer(tx: Tx, caller: Caller, rollout_id: str, command: Command) -> Rollout:
+    """Repeating a command is harmless."""
+    rollout = _find(tx, caller, rollout_id)
+    was = status_of(rollout.phase, rollout.paused)
+    phase = COMMAND_MOVES[command].get(rollout.phase)
+    if phase is None:
+        state = "rolling back" if rollout.phase == Phase.UNDOING else was.replace("_", " ")
+        raise Refusal(409, "rollout_ended", f"Cannot {command} a rollout that is {state}.")
+    if command == "rollback":
+        _ask_for_rollback(tx, rollout, caller)
+    elif (phase, command == "pause") != (rollout.phase, rollout.paused):
+        tx.save(rollout, phase=phase, paused=command == "pause", reason=None)
+        request_run(tx, rollout)
+    now = status_of(rollout.phase, rollout.paused)
+    audit(tx, caller.name, f"rollout.{command}", rollout.id, {"status": was}, {"status": now})
+    return _view(tx, rollout)
+
+
+def _ask_for_rollback(tx: Tx, rollout: RolloutRow, caller: Caller) -> None:
+    held_back = (TARGETS.c.rollout_id == rollout.id, TARGETS.c.stage == Stage.HELD_BACK.value)
+    again = tx.connection.execute(update(TARGETS).where(*held_back), {"stage": Stage.CHANGED})
+    if again.rowcount or rollout.phase != Phase.ROLLED_BACK:
+        earlier = None if rollout.paused else rollout.reason
+        reason = earlier or f"{caller.name} asked for a rollback."
+        tx.save(rollout, phase=Phase.UNDOING, paused=False, undone_by=caller.name, reason=reason)
+        request_run(tx, rollout)
+
+
+async def roll_back(node: Node, caller: Caller, rollout_id: str) -> Rollout:
+    """Waits briefly, so that a small rollback is over when it is answered."""
+    rollout = await node.write(lambda tx: steer(tx, caller, rollout_id, "rollback"))
+    deadline = time.monotonic() + _ROLLBACK_WAIT_SECONDS
+    with suppress(DatabaseUnavailable):  # the command is stored, so the reply is no error
+        while rollout.status != Phase.ROLLED_BACK and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+            rollout = await node.read(lambda tx: get_rollout(tx, caller, rollout_id))
+    return rollout

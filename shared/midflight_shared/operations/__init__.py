@@ -1,0 +1,1 @@
+"""Keeping a cluster in order: the sweep, retention, reports and metrics."""

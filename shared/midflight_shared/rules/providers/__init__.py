@@ -1,0 +1,38 @@
+"""What each kind of provider supports. The code that speaks to them is in the workers."""
+
+import sys
+from dataclasses import replace
+
+from midflight_shared.rules.providers import acp, claude, codex
+from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_shared.rules.providers.traits import Traits
+
+KEYLESS_PROVIDER = "demo"
+DEFAULT_PROVIDER = "claude"
+
+BUILT_IN = {
+    "claude": ProviderDefinition(kind="claude"),
+    "codex": ProviderDefinition(kind="codex"),
+    KEYLESS_PROVIDER: ProviderDefinition(
+        kind="acp",
+        # -P keeps the workspace, where the agent starts, off the import path.
+        command=[sys.executable, "-P", "-m", "midflight_workers.providers.demo"],
+        modes={"read_only": "read-only", "ask": "ask", "full_access": "full-access"},
+    ),
+}
+
+MODE_SPELLINGS = {**acp.COMMON_SPELLINGS, **codex.TRAITS.spellings, **claude.TRAITS.spellings}
+
+
+def traits_of(definition: ProviderDefinition) -> Traits:
+    if definition.kind == "acp":
+        traits = acp.traits(definition)
+    else:
+        traits = {"claude": claude.TRAITS, "codex": codex.TRAITS}[definition.kind]
+    required = definition.requires_model
+    return replace(
+        traits,
+        spellings={**MODE_SPELLINGS, **traits.spellings},
+        requires_model=traits.requires_model if required is None else required,
+        api_key_env=definition.api_key_env or traits.api_key_env,
+    )

@@ -1,0 +1,36 @@
+"""What Codex supports."""
+
+from midflight_shared.rules.modes import MODES
+from midflight_shared.rules.providers.traits import KeySupport, Traits
+
+TRAITS = Traits(
+    keys={
+        "model": KeySupport("turn", "Sent with `turn/start`"),
+        "effort": KeySupport("turn", "Sent with `turn/start`"),
+        "permission_mode": KeySupport("turn", "Sent with `turn/start`"),
+        "disabled_tools": KeySupport("rebuild", "A hook denies each call"),
+        "instructions": KeySupport("rebuild", "A developer message; the old one is removed"),
+        "workspace": KeySupport("rebuild", "The working folder"),
+        "skills": KeySupport("rebuild", "Extra skill roots, read back"),
+        "mcp_servers": KeySupport("rebuild", "The thread's config; each server must start"),
+        "api_key": KeySupport("rebuild", "Held in memory, in place of any login"),
+    },
+    unsupported={
+        "plan_model": "Codex has no separate model for planning",
+        "small_model": "Codex has no setting for a small model",
+        "max_model_calls": "Codex cannot be held to a number of model calls in a turn",
+    },
+    modes=MODES,
+    spellings={
+        "readOnly": "read_only",
+        "workspaceWrite": "accept_edits",
+        "dangerFullAccess": "full_access",
+    },
+    prompt_blocks=("text", "image", "resource", "resource_link"),
+    api_key_env="OPENAI_API_KEY",
+    # Codex runs no hook before these.
+    undeniable_tools={
+        **dict.fromkeys(("exec", "wait", "write_stdin"), "disable exec_command to stop commands"),
+        "tool_search": "disable the tools that it finds",
+    },
+)

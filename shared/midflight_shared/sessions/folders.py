@@ -1,0 +1,49 @@
+"""Checks of the config values that name folders."""
+
+import os
+import re
+from pathlib import Path
+
+from midflight_shared.access.callers import Caller
+from midflight_shared.settings import Settings
+
+_OWN_FOLDER = re.compile(r"ses_[0-9a-f]{25}")
+
+
+def own_workspace(settings: Settings, session_id: str) -> str:
+    return str(settings.workspace_roots[0] / session_id)
+
+
+def check_workspace(settings: Settings, caller: Caller, given: str, own: str | None) -> str:
+    roots = settings.workspace_roots
+    folder = Path(os.path.realpath(roots[0] / given))
+    if str(folder) == own:
+        return own
+    if not any(folder.is_relative_to(root) for root in roots):
+        raise ValueError(f"{given} is outside the workspace roots ({', '.join(map(str, roots))})")
+    if not caller.is_admin and not (own and folder.is_relative_to(own)):
+        if any(_OWN_FOLDER.fullmatch(part.lower()) for part in folder.parts):
+            raise ValueError(f"{given} belongs to another session")
+        if roots[0].is_relative_to(folder):
+            raise ValueError(f"{given} holds other sessions' folders; choose a folder inside it")
+        if _overlaps_data(settings, folder):
+            raise ValueError(f"{given} holds the server's own files")
+    if not (os.path.isdir(folder) or folder == roots[0]):
+        raise ValueError(f"{given} is not a folder")
+    return str(folder)
+
+
+def _overlaps_data(settings: Settings, folder: Path) -> bool:
+    data = settings.data_dir
+    roots_inside = (root for root in settings.workspace_roots if data in root.parents)
+    if any(folder.is_relative_to(root) for root in roots_inside):
+        return False
+    return data.is_relative_to(folder) or folder.is_relative_to(data)
+
+
+def check_skill(given: str) -> str:
+    if not os.path.isabs(given):
+        raise ValueError(f"{given} is not an absolute path")
+    if not os.path.isfile(os.path.join(given, "SKILL.md")):
+        raise ValueError(f"{given} is not a folder that holds a SKILL.md")
+    return os.path.normpath(given)

@@ -1,0 +1,120 @@
+"""Moving turns and approvals from state to state. Each ends exactly once, with its event."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import bindparam, select, text, update
+
+from midflight.types import ApprovalResolved, TurnEnded, Usage
+from midflight_shared.rules.states import TurnStatus, check_move
+from midflight_shared.rules.usage import add_usage
+from midflight_shared.store.rows import copy_of
+from midflight_shared.store.tables.sessions import SessionRow
+from midflight_shared.store.tables.turns import APPROVALS, TURNS, ApprovalRow, TurnRow
+from midflight_shared.store.unit import Tx
+
+# The status is spelt out so that the partial index applies.
+QUEUED_TURNS = (
+    select(TURNS)
+    .where(TURNS.c.session_id == bindparam("session_id"), text("status = 'queued'"))
+    .order_by(TURNS.c.position)
+)
+_NEXT_TURN = QUEUED_TURNS.limit(1)
+TURN = select(TURNS).where(TURNS.c.id == bindparam("id"))
+MOVE_TURN = update(TURNS).where(TURNS.c.id == bindparam("_id"), TURNS.c.status == bindparam("_was"))
+_PENDING = select(APPROVALS).where(
+    APPROVALS.c.session_id == bindparam("session_id"), APPROVALS.c.decision.is_(None)
+)
+
+_JOB_STATES = {TurnStatus.COMPLETED: "succeeded", TurnStatus.CANCELLED: "revoked"}
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: TurnStatus
+    reason: str | None = None
+    detail: str | None = None
+    stop_reason: str | None = None
+    text: str | None = ""  # None: read it from the events
+    usage: Usage = field(default_factory=Usage)
+
+
+def next_turn(tx: Tx, session: SessionRow) -> TurnRow | None:
+    return tx.first(TurnRow, _NEXT_TURN, session_id=session.id) if session.queued_turns else None
+
+
+def move_turn(tx: Tx, turn: TurnRow, status: TurnStatus, **columns: object) -> TurnRow:
+    """Returns the moved turn. `turn` stays as it was, for a transaction that is tried again."""
+    check_move(turn.status, status)
+    values = {"_id": turn.id, "_was": turn.status, "status": status.value, **columns}
+    if tx.connection.execute(MOVE_TURN, values).rowcount != 1:
+        raise LookupError(f"turn {turn.id} is no longer {turn.status}")
+    return copy_of(turn, status=status, **columns)
+
+
+def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None:
+    now = tx.now
+    usage = ending.usage.model_dump()
+    outcome = {"reason": ending.reason, "detail": ending.detail, "stop_reason": ending.stop_reason}
+    move_turn(tx, turn, ending.status, text=ending.text, ended_at=now, **outcome, **usage)
+    if turn.status == TurnStatus.QUEUED:
+        session.queued_turns -= 1
+    else:
+        withdraw_approvals(tx, session, turn.id)
+        session.running_turn = None
+        session.interrupt_requested = False
+        charge(tx, session, ending.usage)
+    tx.emit(session, TurnEnded(status=ending.status, usage=ending.usage, **outcome), turn.id)
+    provider = session.provider
+    tx.outbox.measure("turns", provider=provider, status=ending.status)
+    if turn.started_at:
+        tx.outbox.measure("turn_seconds", now - turn.started_at, provider=provider)
+    state = _JOB_STATES.get(ending.status, "failed")
+    said = {"exception" if state == "failed" else "result": ending.reason or ending.status}
+    runtime = now - (turn.started_at or now)
+    tx.outbox.report(state, turn.id, session.worker_name, runtime=runtime, **said)
+
+
+def charge(tx: Tx, session: SessionRow, usage: Usage) -> None:
+    session.usage = add_usage(Usage(**session.usage), usage).model_dump()
+    for kind, amount in usage:
+        if amount:
+            tx.outbox.measure("usage", amount, provider=session.provider, kind=kind)
+
+
+def cancel_queued(tx: Tx, session: SessionRow, reason: str, detail: str | None = None) -> int:
+    turns = tx.all(TurnRow, QUEUED_TURNS, session_id=session.id) if session.queued_turns else []
+    for turn in turns:
+        end_turn(tx, session, turn, Ending(TurnStatus.CANCELLED, reason, detail))
+    return len(turns)
+
+
+def end_abandoned_turn(tx: Tx, session: SessionRow, reason: str, detail: str) -> None:
+    """End a running turn whose process is gone. Gathering its text could stall a takeover."""
+    if session.running_turn and (turn := tx.first(TurnRow, TURN, id=session.running_turn)):
+        end_turn(tx, session, turn, Ending(TurnStatus.INTERRUPTED, reason, detail, text=None))
+
+
+def pending_approvals(tx: Tx, session: SessionRow) -> list[ApprovalRow]:
+    return tx.all(ApprovalRow, _PENDING, session_id=session.id) if session.pending_approvals else []
+
+
+def resolve_approval(
+    tx: Tx,
+    session: SessionRow,
+    approval: ApprovalRow,
+    decision: str,
+    cause: str,
+    by: str | None = None,
+) -> None:
+    tx.save(approval, decision=decision, cause=cause)
+    session.pending_approvals -= 1
+    resolved = ApprovalResolved(id=approval.id, decision=decision, cause=cause, by=by)
+    tx.emit(session, resolved, approval.turn_id)
+    tx.wake(session)
+
+
+def withdraw_approvals(tx: Tx, session: SessionRow, turn_id: str | None = None) -> None:
+    """Deny the pending approvals of one turn, or all of them."""
+    for approval in pending_approvals(tx, session):
+        if turn_id in (None, approval.turn_id):
+            resolve_approval(tx, session, approval, "deny", "withdrawn")

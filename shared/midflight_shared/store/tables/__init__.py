@@ -1,0 +1,1 @@
+"""The schema. Times are Unix seconds on the database's clock."""

@@ -1,0 +1,60 @@
+"""What many sessions derive their config from: the policy, secrets and agents."""
+
+from sqlalchemy import Double, LargeBinary
+from sqlmodel import Field, SQLModel
+
+from midflight.types import Config
+from midflight_shared.store.tables.columns import Json, Timing, table_of
+
+
+class ClusterRow(SQLModel, table=True):
+    """The single row: the policy, and the means to check `SECRET_KEY`."""
+
+    __tablename__ = "cluster"
+
+    id: int = Field(default=1, primary_key=True, sa_column_kwargs={"autoincrement": False})
+    salt: bytes = Field(sa_type=LargeBinary)
+    key_check: bytes = Field(sa_type=LargeBinary)
+    max_permission_mode: str | None = None
+    disabled_tools: dict[str, list[str]] = Field(default={}, sa_type=Json)
+    revision: int = 0
+    updated_by: str = ""
+    updated_at: float = Field(default=0, sa_type=Double)
+
+
+class SecretRow(SQLModel, table=True):
+    __tablename__ = "secrets"
+
+    name: str = Field(primary_key=True)
+    version: int
+    sealed: bytes | None = Field(sa_type=LargeBinary)  # null once deleted: versions never repeat
+    updated_by: str
+    updated_at: float = Field(sa_type=Double)
+
+
+class AgentRow(SQLModel, table=True):
+    __tablename__ = "agents"
+
+    name: str = Field(primary_key=True)
+    provider: str
+    config: Config = Field(sa_type=Json)
+    timing: Timing = Field(default={}, sa_type=Json)
+    revision: int
+    updated_by: str
+    updated_at: float = Field(sa_type=Double)
+
+
+class RevisionRow(SQLModel, table=True):
+    __tablename__ = "agent_revisions"
+
+    agent: str = Field(primary_key=True)
+    revision: int = Field(primary_key=True)
+    config: Config = Field(sa_type=Json)
+    by: str
+    created_at: float = Field(sa_type=Double)
+
+
+CLUSTER = table_of(ClusterRow)
+SECRETS = table_of(SecretRow)
+AGENTS = table_of(AgentRow)
+REVISIONS = table_of(RevisionRow)

@@ -1,0 +1,116 @@
+"""Sessions, with their labels and client ids."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index
+from sqlmodel import Field, SQLModel
+from typing_extensions import TypedDict
+
+from midflight.types import Config
+from midflight_shared.rules.states import SessionStatus
+from midflight_shared.store.tables.columns import Json, Timing, partial_index, table_of
+
+
+class Observation(TypedDict):
+    """What a live process has confirmed."""
+
+    config: Config
+    defaults: Config
+    background: bool
+    generation: int
+
+
+class SessionRow(SQLModel, table=True):
+    """Locked by every write to the session, its turns, its approvals and its events."""
+
+    __tablename__ = "sessions"
+    __table_args__ = (
+        partial_index("owned_sessions", "worker_id", where="worker_id IS NOT NULL"),
+        partial_index("unplaced_sessions", "id", where="worker_id IS NULL AND queued_turns > 0"),
+    )
+
+    id: str = Field(primary_key=True)
+    provider: str
+    agent: str | None = Field(default=None, index=True)
+    labels: dict[str, str] = Field(sa_type=Json)
+    created_by: str = Field(index=True)
+    created_at: float = Field(sa_type=Double)
+    closed_at: float | None = Field(default=None, sa_type=Double)
+    own_workspace: str
+
+    overrides: Config = Field(default={}, sa_type=Json)
+    timing: Timing = Field(default={}, sa_type=Json)
+    edits: int = 0
+
+    # The last derivation. It is checked against its sources before anything relies on it.
+    config: Config = Field(default={}, sa_type=Json)
+    model: str | None = None
+    secret_versions: dict[str, int] = Field(default={}, sa_type=Json)
+    ceiling: Config = Field(default={}, sa_type=Json)  # the permissions in force now
+    invalid_reason: str | None = Field(default=None, sa_type=Json)
+    generation: int = 0
+
+    worker_id: str | None = None
+    worker_name: str | None = None  # kept after release: that worker has the agent's files
+    epoch: int = 0
+    wakes: int = 0  # rises with every wake-up, so that the owner's sweep sees a lost one
+    write_mark: str | None = None  # the owner's last commit, to settle one that ended in doubt
+
+    observed: Observation | None = Field(default=None, sa_type=Json)
+    held_secrets: dict[str, int] = Field(default={}, sa_type=Json)  # from spawn to exit
+    drifting: bool = False
+    provider_state: dict[str, Any] = Field(default={}, sa_type=Json)
+
+    running_turn: str | None = None
+    queued_turns: int = 0
+    pending_approvals: int = 0
+    pending_jobs: list[str] = Field(default=[], sa_type=Json)
+    interrupt_requested: bool = False
+    last_event_id: int = Field(default=0, sa_type=BigInteger)
+    usage: dict[str, float | None] = Field(default={}, sa_type=Json)  # a `Usage`
+    status: str = SessionStatus.IDLE  # written at commit, for queries
+
+    def waits_for_background(self) -> bool:
+        """Whether queued turns need a new process, which would cut the old one's work."""
+        background = bool(self.observed and self.observed["background"])
+        return background and self.queued_turns > 0 and not self.running_turn
+
+    def current_status(self) -> SessionStatus:
+        if self.closed_at:
+            return SessionStatus.CLOSED
+        if self.invalid_reason:
+            return SessionStatus.INVALID
+        if self.pending_approvals:
+            return SessionStatus.WAITING
+        if self.running_turn or self.queued_turns:
+            return SessionStatus.RUNNING
+        return SessionStatus.IDLE
+
+
+class LabelRow(SQLModel, table=True):
+    __tablename__ = "session_labels"
+    __table_args__ = (Index("sessions_by_label", "key", "value"),)
+
+    session_id: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    value: str
+
+
+class ClientRow(SQLModel, table=True):
+    __tablename__ = "clients"
+
+    id: str = Field(primary_key=True)
+    session_id: str = Field(index=True)
+    last_seen_at: float = Field(sa_type=Double, index=True)
+
+
+class TombstoneRow(SQLModel, table=True):
+    __tablename__ = "tombstones"
+
+    session_id: str = Field(primary_key=True)
+
+
+SESSIONS = table_of(SessionRow)
+LABELS = table_of(LabelRow)
+CLIENTS = table_of(ClientRow)
+TOMBSTONES = table_of(TombstoneRow)

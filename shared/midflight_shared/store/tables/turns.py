@@ -1,0 +1,66 @@
+"""Turns, and the approvals that they ask for."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index
+from sqlmodel import Field, SQLModel
+
+from midflight.types import Config
+from midflight_shared.rules.prompts import Prompt
+from midflight_shared.store.tables.columns import Json, partial_index, table_of
+
+
+class TurnRow(SQLModel, table=True):
+    __tablename__ = "turns"
+    __table_args__ = (
+        Index("turns_in_order", "session_id", "position", unique=True),
+        partial_index("queued_turns", "session_id", "position", where="status = 'queued'"),
+        partial_index("one_running_turn", "session_id", where="status = 'running'", unique=True),
+        partial_index(
+            "one_turn_per_key",
+            "session_id",
+            "idempotency_key",
+            where="idempotency_key IS NOT NULL",
+            unique=True,
+        ),
+    )
+
+    id: str = Field(primary_key=True)
+    session_id: str
+    position: int = Field(sa_type=BigInteger)  # the id of its `turn.queued` event
+    status: str
+    idempotency_key: str | None = None
+    generation: int | None = None
+    model: str | None = None
+    reason: str | None = None
+    stop_reason: str | None = Field(default=None, sa_type=Json)
+    input_tokens: int | None = Field(default=None, sa_type=BigInteger)
+    output_tokens: int | None = Field(default=None, sa_type=BigInteger)
+    cached_tokens: int | None = Field(default=None, sa_type=BigInteger)
+    cost_usd: float | None = Field(default=None, sa_type=Double)
+    created_at: float = Field(sa_type=Double)
+    started_at: float | None = Field(default=None, sa_type=Double)
+    ended_at: float | None = Field(default=None, sa_type=Double)
+    detail: str | None = Field(default=None, sa_type=Json)
+    config: Config | None = Field(default=None, sa_type=Json)
+    prompt: Prompt = Field(sa_type=Json)
+    text: str | None = Field(default=None, sa_type=Json)  # null while running, or if it was lost
+
+
+class ApprovalRow(SQLModel, table=True):
+    __tablename__ = "approvals"
+    __table_args__ = (partial_index("pending_approvals", "id", where="decision IS NULL"),)
+
+    id: str = Field(primary_key=True)
+    session_id: str = Field(index=True)
+    turn_id: str | None
+    tool_name: str | None = Field(sa_type=Json)
+    tool_call: dict[str, Any] = Field(sa_type=Json)
+    decision: str | None = None
+    cause: str | None = None
+    created_at: float = Field(sa_type=Double)
+    expires_at: float = Field(sa_type=Double)
+
+
+TURNS = table_of(TurnRow)
+APPROVALS = table_of(ApprovalRow)

@@ -1,0 +1,66 @@
+from playwright.sync_api import expect
+
+from tests.api.console.pages import button, field, region
+from tests.support.api import ok
+
+
+def test_the_form_takes_a_token_until_it_is_revoked(visit, api, member):
+    page = visit(member, "/approvals", signed_in=False)
+    field(page, "Token").fill("wrong → token")
+    button(page, "Sign in").click()
+    expect(page.get_by_role("main").get_by_role("alert")).to_contain_text("token")
+
+    field(page, "Token").fill(f" {member.token} ")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Approvals")).to_be_visible()
+
+    ok(api.delete(f"/v1/tokens/{ok(member.get('/v1/me'))['name']}"))
+    expect(page.get_by_text("no longer accepts")).to_be_visible()
+
+
+def test_signing_out_forgets_the_token_and_the_drafts(chat):
+    page, _, _ = chat()
+    field(page, "Prompt").fill("private")
+
+    button(page, "Sign out").click()
+
+    expect(field(page, "Token")).to_be_visible()
+    assert page.evaluate("localStorage.length + sessionStorage.length") == 0
+
+
+def test_a_viewer_watches_and_is_offered_no_change(visit, cluster, api):
+    agent = api.create_agent("scripted")
+    session = api.create_session(agent=agent["name"])
+    api.prompt(session, "write note.txt")
+    page = visit(cluster.client_as("viewer"), f"/sessions/{session['id']}")
+
+    expect(region(page, "Approval")).to_contain_text("Write note.txt")
+    expect(button(page, "large")).to_be_disabled()
+    expect(page.get_by_role("main").get_by_role("button", disabled=False)).to_have_count(0)
+    expect(field(page, "Prompt")).to_be_hidden()
+
+    page.get_by_role("link", name=agent["name"]).click()
+    expect(region(page, "Config").get_by_label("Model", exact=True)).to_be_disabled()
+    expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
+    api.close_session(session)
+
+
+def test_a_member_is_offered_neither_admin_keys_nor_others_sessions(visit, api, member):
+    page = visit(member, f"/sessions/{member.create_session('scripted')['id']}")
+    expect(button(page, "Edit workspace")).to_be_visible()
+    expect(region(page, "MCP servers")).to_contain_text("Admins only")
+    expect(region(page, "MCP servers").get_by_role("button")).to_have_count(0)
+
+    page.goto(f"/#/sessions/{api.create_session()['id']}")
+
+    expect(page.get_by_role("heading", name="Not found")).to_be_visible()
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(visit, api):
+    page = visit(api, color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(14, 18, 20)")
+
+    button(page, "Switch between light and dark").click()
+    page.reload()
+
+    expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 248)")

@@ -1,0 +1,120 @@
+"""PostgreSQL crashes, stays away, freezes, or commits without saying so."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.api import ok
+from tests.support.relay import Relay
+from tests.support.rig import SHORT_LEASE, is_gapless
+from tests.support.waiting import eventually
+
+# Each test adds the worker that it needs.
+CLUSTER = {"database": "private-postgres", "workers": 0, "settings": {"SQL_TIMEOUT_SECONDS": 2}}
+LONG_LEASE = {"LEASE_SECONDS": 120}
+
+
+@pytest.fixture
+def rig(shared_rig):
+    yield shared_rig
+    shared_rig.postgres.thaw() if shared_rig.postgres.alive else shared_rig.postgres.start()
+    while shared_rig.workers:
+        shared_rig.workers.pop().stop()
+
+
+def assert_callers_get_503(rig, session):
+    prompt = rig.api.post(f"{session.path}/turns", json={"prompt": "echo refused"})
+    for reply in (prompt, rig.api.get(session.path)):
+        assert (reply.status_code, reply.json()["code"]) == (503, "database_unavailable")
+        assert reply.headers["Retry-After"]
+    rig.wait_for_problems("sql")
+    ok(rig.api.get("/health"))
+
+
+@pytest.mark.parametrize(("fault", "repair"), [("kill", "start"), ("freeze", "thaw")])
+def test_an_outage_shorter_than_the_lease_disturbs_no_turn_and_no_stream(rig, fault, repair):
+    rig.add_worker(LONG_LEASE)
+    session = rig.session()
+    running, queued = session.hold(), session.prompt("echo next")
+
+    with rig.api.follow(session.id) as stream:
+        getattr(rig.postgres, fault)()
+        session.release()
+        assert_callers_get_503(rig, session)
+        getattr(rig.postgres, repair)()
+        seen = stream.until("turn.ended") + stream.until("turn.ended")
+
+    rig.wait_for_problems()
+    assert is_gapless(seen)
+    assert rig.api.wait_turn(running, "completed")["text"] == "beforeafter"
+    rig.api.wait_turn(queued, "completed")
+    session.run("echo last")
+    assert session.agent.texts() == [session.held_prompt, "echo next", "echo last"]
+    assert len(session.agent.pids()) == 1
+
+
+@pytest.mark.parametrize(("fault", "repair"), [("kill", "start"), ("freeze", "thaw")])
+def test_a_worker_that_cannot_renew_stops_its_agents_and_takes_a_new_lease(rig, fault, repair):
+    worker = rig.add_worker(SHORT_LEASE)
+    session = rig.session(model="small")
+    session.run("grandchild")
+    lost, queued = session.hold(), session.prompt("echo next")
+    rig.api.configure(session.id, model="large")
+
+    getattr(rig.postgres, fault)()
+    eventually(lambda: not session.processes())
+    getattr(rig.postgres, repair)()
+
+    rig.api.wait_turn(queued, "completed")
+    assert session.endings(lost) == [("interrupted", "worker_lost")]
+    assert session.agent.texts() == ["grandchild", session.held_prompt, "echo next"]
+    assert session.agent.prompts()[-1]["model"] == "large"
+    assert session.owner is worker
+    rig.wait_for_problems()
+
+
+def test_a_worker_can_be_stopped_while_the_database_is_frozen(rig):
+    worker = rig.add_worker(SHORT_LEASE)
+    session = rig.session()
+    session.hold()
+    rig.postgres.freeze()
+
+    assert worker.stop() == 0
+    assert not session.processes()
+
+
+def test_commits_whose_replies_are_lost_double_no_turn_and_no_event(rig):
+    with Relay(rig.postgres.port) as relay:
+        relayed = {"DATABASE_URL": relay.in_place_of(rig.database_url)}
+        worker, node = rig.add_worker({**LONG_LEASE, **relayed}), rig.add_api(relayed)
+        session = rig.session()
+        relay.doomed_markers += [b"turn.queued", b"turn.started", b"turn.ended"]
+        request = {"json": {"prompt": "chunks a|b|c"}, "headers": {"Idempotency-Key": "one"}}
+
+        assert node.api.post(f"{session.path}/turns", **request).status_code == 503
+        turn = ok(node.api.post(f"{session.path}/turns", **request), 202)
+
+        assert rig.api.wait_turn(turn, "completed")["text"] == "abc"
+        session.run("echo last")
+        worker.stop()
+
+    assert not relay.doomed_markers
+    assert session.agent.texts() == ["chunks a|b|c", "echo last"]
+    events = session.events()
+    own = [event for event in events if event["turn_id"] == turn["id"]]
+    assert is_gapless(events)
+    kinds = [event["type"] for event in own if event["type"] != "update"]
+    assert kinds == ["turn.queued", "turn.started", "turn.ended"]
+    assert [e["data"]["content"]["text"] for e in own if "content" in e["data"]] == ["a", "b", "c"]
+
+
+def test_a_request_that_outlasts_its_nodes_shutdown_is_told_to_try_again(rig):
+    worker, node = rig.add_worker(LONG_LEASE), rig.add_api()
+    worker.freeze()
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(node.api.get, "/v1/providers/scripted/models?refresh=true")
+        eventually(lambda: rig.sql("SELECT id FROM jobs WHERE kind = 'probe' AND result IS NULL"))
+        node.drain()
+    reply = waiting.result()
+    assert reply.status_code == 503
+    assert reply.json()["code"] == "shutting_down"

@@ -1,0 +1,42 @@
+"""As whom a program runs."""
+
+import os
+import pwd
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from midflight_workers.errors import ProviderError
+
+
+@dataclass(frozen=True)
+class Account:
+    """A user that a provider's definition names."""
+
+    name: str
+    uid: int
+    gid: int
+    home: str
+
+    @classmethod
+    def named(cls, name: str) -> "Account":
+        try:
+            user = pwd.getpwnam(name)
+        except KeyError:
+            raise ProviderError(f"There is no user {name!r} on this host.") from None
+        return cls(user.pw_name, user.pw_uid, user.pw_gid, user.pw_dir)
+
+    def require_reachable(self) -> None:
+        if os.geteuid() not in (0, self.uid):
+            raise ProviderError(
+                f"Only a worker that runs as root can start agents as {self.name!r}."
+            )
+
+    def take(self, path: Path) -> None:
+        os.chown(path, self.uid, self.gid, follow_symlinks=False)
+
+    def popen_options(self) -> dict[str, Any]:
+        if self.uid == os.geteuid():
+            return {}
+        groups = os.getgrouplist(self.name, self.gid)
+        return {"user": self.uid, "group": self.gid, "extra_groups": groups}

@@ -1,0 +1,1 @@
+"""The worker itself: its consumer, lease, watchdog, writer and jobs."""
