@@ -14,6 +14,13 @@ from importlib import import_module
 from urllib.parse import urlsplit
 
 WIRE_FORMATS = {"/v1/messages": "anthropic_api", "/v1/responses": "responses_api"}
+TEXT_DELTAS = ("content_block_delta", "output_text.delta")
+ERROR_KINDS = {
+    401: "authentication_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
 
 
 @dataclass
@@ -29,15 +36,25 @@ class Say:
 class CallTool:
     name: str
     input: dict
+    after_saying: str | None = field(default=None, kw_only=True)
     input_tokens: int = 10
     output_tokens: int = 5
     cached_tokens: int = 0
 
 
 @dataclass
+class Drop:
+    """Streams `text`, and then hangs up before the message has ended."""
+
+    text: str
+
+
+@dataclass
 class Fail:
     status: int = 400
     message: str = "scripted failure"
+    headers: dict = field(default_factory=dict)
+    kind: str | None = None  # the error's type, where the status does not imply it
 
 
 @dataclass
@@ -160,16 +177,20 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(urlsplit(self.path).path, headers, body)
         step = self.server.models.step_for(request)
         if isinstance(step, Fail):
-            kind = "not_found_error" if step.status == 404 else "invalid_request_error"
+            kind = step.kind or ERROR_KINDS.get(step.status, "invalid_request_error")
             error = {"type": "error", "error": {"type": kind, "message": step.message}}
-            self._send(step.status, "application/json", json.dumps(error))
+            self._send(step.status, "application/json", json.dumps(error), step.headers)
             return
-        reply = request.wire.reply(request, step)
+        dropped = isinstance(step, Drop)
+        reply = request.wire.reply(request, Say(step.text) if dropped else step)
         if isinstance(reply, dict):
             self._send(200, "application/json", json.dumps(reply))
             return
-        events = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in reply)
-        self._send(200, "text/event-stream", "".join(events))
+        events = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in reply]
+        if dropped:
+            last = max(n for n, event in enumerate(reply) if event["type"].endswith(TEXT_DELTAS))
+            events, self.close_connection = events[: last + 1], True
+        self._send(200, "text/event-stream", "".join(events), unsent_bytes=int(dropped))
 
     def do_GET(self):
         # On 426, a program that tried a WebSocket falls back to HTTP at once.
@@ -178,11 +199,13 @@ class _Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self._send(200, "application/json", "")
 
-    def _send(self, status, content_type, text):
+    def _send(self, status, content_type, text, headers=None, unsent_bytes=0):
         payload = text.encode()
         self.send_response(status)
         self.send_header("content-type", content_type)
-        self.send_header("content-length", str(len(payload)))
+        self.send_header("content-length", str(len(payload) + unsent_bytes))
+        for name, value in (headers or {}).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(payload)
 

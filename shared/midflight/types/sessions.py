@@ -20,6 +20,7 @@ class Observed(BaseModel):
     generation: int = Field(description="The last generation that it held in full.")
     defaults: Config = Field({}, description="What the provider chose for keys left unset.")
     background: bool = Field(False, description="Whether work is running outside a turn.")
+    version: str | None = Field(None, description="The version of the program that is running.")
 
 
 class SessionRequest(Request):

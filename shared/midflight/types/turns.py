@@ -29,7 +29,9 @@ class Turn(BaseModel):
     prompt: str | list[dict[str, Any]]
     config: Config | None
     generation: int | None
-    text: str
+    text: str = Field(description="The reply's messages, with a blank line between two.")
+    final_text: str = Field("", description="The last message alone.")
+    text_truncated: bool = Field(False, description="Whether only the events hold all the text.")
     usage: Usage
     after_event_id: int = Field(description="A cursor that precedes all of this turn's events.")
     created_at: datetime

@@ -16,8 +16,8 @@ from midflight_shared.sessions.clients import admit
 from midflight_shared.sessions.derivation import refresh
 from midflight_shared.sessions.gates import require_provider
 from midflight_shared.sessions.placement import place
+from midflight_shared.sessions.replies import reply_fields
 from midflight_shared.sessions.transitions import TURN, Ending, end_turn, next_turn
-from midflight_shared.store.frames import message_text, stored_events
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of, row_from
 from midflight_shared.store.tables.sessions import SessionRow
@@ -31,13 +31,10 @@ _UNSET: dict[str, Any] = dict.fromkeys(TURNS.c.keys())
 
 
 def turn_view(tx: Tx, turn: TurnRow) -> Turn:
-    text = turn.text
-    if text is None and turn.started_at:
-        text = message_text(stored_events(tx.connection, turn.session_id, turn.position), turn.id)
     return Turn.model_validate(
         {
             **columns_of(turn),
-            "text": text or "",
+            **reply_fields(tx, turn),
             "usage": Usage.model_validate(columns_of(turn)),
             "after_event_id": turn.position - 1,
         }

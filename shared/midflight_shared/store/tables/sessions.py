@@ -1,6 +1,6 @@
 """Sessions, with their labels and client ids."""
 
-from typing import Any
+from typing import Any, NotRequired
 
 from sqlalchemy import BigInteger, Double, Index
 from sqlmodel import Field, SQLModel
@@ -18,6 +18,7 @@ class Observation(TypedDict):
     defaults: Config
     background: bool
     generation: int
+    version: NotRequired[str | None]
 
 
 class SessionRow(SQLModel, table=True):
