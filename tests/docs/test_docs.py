@@ -23,9 +23,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), (path, anchor)
 
 
-def test_every_setting_and_config_key_is_documented():
-    manual = (ROOT / "docs/configuration.md").read_text()
-    names = [*map(str.upper, Settings.model_fields), *KEYS]
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [("settings.md", [*map(str.upper, Settings.model_fields)]), ("configuration.md", KEYS)],
+)
+def test_every_setting_and_config_key_is_documented(page, names):
+    manual = (ROOT / "docs" / page).read_text()
     assert [name for name in names if f"`{name}`" not in manual] == []
 
 

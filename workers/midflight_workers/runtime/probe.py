@@ -17,11 +17,11 @@ from midflight_shared.store.tables.cluster import CATALOGS, CatalogRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.launcher import Launcher
-from midflight_workers.providers.base import Json, Launch
+from midflight_workers.providers.base import Host, Json, Launch
 from midflight_workers.providers.registry import provider_class
 
 
-class _NoSession:
+class _NoSession(Host):
     """The `Host` of a probe, which has no transcript and approves nothing."""
 
     congested = False
