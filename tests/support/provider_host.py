@@ -41,12 +41,38 @@ class RecordingHost:
         self.usages = []
         self.state = {}
         self.lost = []
+        self.retries = []  # (attempt, status, detail)
+        self.notices = []  # (code, detail)
+        self.discarded = []  # the ids of the messages whose text was made void
+        self._messages = [[None, ""]]  # [id, text]
         self.changes = 0
         self.flowing = asyncio.Event()
         self.flowing.set()
 
     def update(self, update):
         self.updates.append(update)
+        if update.get("sessionUpdate") == "agent_message_chunk":
+            content = update.get("content")
+            if isinstance(content, dict) and isinstance(content.get("text"), str):
+                self._messages[-1][1] += content["text"]
+
+    def begin_message(self, message_id):
+        if message_id != self._messages[-1][0]:
+            self._messages.append([message_id, ""])
+
+    def discard_message(self, message_id):
+        ids = [id_ for id_, _ in self._messages]
+        if message_id in ids:
+            start = ids.index(message_id)
+            if any(said for _, said in self._messages[start:]):
+                self.discarded.append(message_id)
+            self._messages[start:] = [[None, ""]]
+
+    def retrying(self, attempt, status, detail):
+        self.retries.append((attempt, status, detail))
+
+    def notice(self, code, detail):
+        self.notices.append((code, detail))
 
     @property
     def congested(self):
@@ -90,9 +116,17 @@ class RecordingHost:
         return [update for update in self.updates if update.get("sessionUpdate") == kind]
 
     @property
+    def messages(self):
+        """The text of each message that has any and was not discarded, over all turns."""
+        return [said for _, said in self._messages if said]
+
+    @property
     def text(self):
-        chunks = self.of_kind("agent_message_chunk")
-        return "".join(chunk["content"].get("text", "") for chunk in chunks)
+        return "\n\n".join(self.messages)
+
+    @property
+    def final_text(self):
+        return self.messages[-1] if self.messages else ""
 
     @property
     def usage(self):

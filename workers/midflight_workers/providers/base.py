@@ -27,10 +27,36 @@ class Launch:
 
 
 class Host(Protocol):
-    """What a provider reports to. Every call is made on the worker's event loop."""
+    """What a provider reports to. Every call is made on the worker's event loop.
+
+    Pass on the program's words as they are: the host masks the secrets in them.
+    """
 
     def update(self, update: Json) -> None:
         """Record an ACP session update. Called in the order that the program wrote them."""
+
+    def begin_message(self, message_id: str) -> None:
+        """A new message of the assistant begins: call this before its first chunk.
+
+        Its first text is parted from the turn's earlier text by a blank line, so a message with
+        no text changes nothing. Repeating the current message's id changes nothing either.
+        """
+        return
+
+    def discard_message(self, message_id: str) -> None:
+        """The turn's text from the start of that message on is void, as when a call is retried.
+
+        Does nothing if there is no such text. The id may then be begun again.
+        """
+        return
+
+    def retrying(self, attempt: int, status: int | None, detail: str) -> None:
+        """A model call has failed `attempt` times, and will be tried again."""
+        return
+
+    def notice(self, code: str, detail: str) -> None:
+        """Tell the user of something that was left out, dropped or repaired."""
+        return
 
     @property
     def congested(self) -> bool:
@@ -69,6 +95,8 @@ class Provider(ABC):
         self.held: Config = dict(launch.config)
         # What the program chose for `model` and `effort` where the config leaves them unset.
         self.defaults: Config = {}
+        # The version of the running program, as it names it. Set by `start`, if it says.
+        self.version: str | None = None
 
     @classmethod
     @abstractmethod
@@ -111,6 +139,14 @@ class Provider(ABC):
 
         Without `force`, the program first gets a moment to write its history and exit.
         """
+
+    async def check(self) -> dict[str, str]:
+        """Config key → a sentence on what the process has lost of it, such as a dead MCP server.
+
+        Called before each turn, so it must be quick. A loss gets the turn a new process. Report
+        only what the process once had: a new one would not mend what never worked.
+        """
+        return {}
 
     @property
     @abstractmethod

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from midflight.types import ContextLost, Usage
+from midflight.types.events import ModelRetry, SessionNotice
 from midflight_shared.node import Node
 from midflight_shared.rules.derive import forbids
 from midflight_shared.rules.masking import Masker
@@ -184,6 +185,21 @@ class Process:
     def update(self, update: Json) -> None:
         self.transcript.update(update)
         self.note_activity()
+
+    def begin_message(self, message_id: str) -> None:
+        pass
+
+    def discard_message(self, message_id: str) -> None:
+        pass
+
+    def retrying(self, attempt: int, status: int | None, detail: str) -> None:
+        detail = self.transcript.masker.mask(detail)
+        retry = ModelRetry(attempt=attempt, status=status, detail=detail)
+        self._writes.post(lambda tx, session: tx.emit(session, retry, session.running_turn))
+
+    def notice(self, code: str, detail: str) -> None:
+        notice = SessionNotice(code=code, detail=self.transcript.masker.mask(detail))
+        self._writes.post(lambda tx, session: tx.emit(session, notice, session.running_turn))
 
     @property
     def congested(self) -> bool:
