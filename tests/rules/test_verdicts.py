@@ -3,9 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from midflight_shared.rules.modes import MODES, rank
+from midflight_shared.rules.permissions import tightening
 from midflight_shared.rules.providers.traits import KeySupport
 from midflight_shared.rules.states import IllegalMove, TurnStatus, check_move
-from midflight_shared.rules.verdicts import Activity, Plan, Verdict, drift, plan, tightening
+from midflight_shared.rules.verdicts import Activity, Plan, Verdict, drift, plan
 
 HOT = KeySupport("hot", "", mid_turn=True)
 TURN = KeySupport("turn", "")

@@ -6,7 +6,6 @@ Statuses, reasons and event types may gain values, so they are plain strings.
 from midflight.types.access import Identity, IssuedToken, Token, TokenRequest
 from midflight.types.common import (
     Change,
-    Config,
     Decision,
     Item,
     LabelKey,
@@ -20,6 +19,7 @@ from midflight.types.common import (
     Usage,
     When,
 )
+from midflight.types.config import Config, ConfigKeys
 from midflight.types.events import (
     EVENT_DATA,
     ApprovalRequested,
@@ -94,6 +94,7 @@ __all__ = [
     "Change",
     "Config",
     "ConfigChanged",
+    "ConfigKeys",
     "ConfigReconciled",
     "Conflict",
     "ContextLost",

@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from midflight import patterns
 
-Config = dict[str, Any]
 When = Literal["auto", "now", "next_turn"]
 Role = Literal["admin", "member", "viewer"]
 Decision = Literal["allow", "deny"]

@@ -5,10 +5,8 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from midflight.types.common import (
-    Config,
-    Usage,
-)
+from midflight.types.common import Usage
+from midflight.types.config import Config
 
 
 class Event(BaseModel):

@@ -6,13 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from midflight import patterns
-from midflight.types.common import (
-    Change,
-    Config,
-    Name,
-    Request,
-    When,
-)
+from midflight.types.common import Change, Name, Request, When
+from midflight.types.config import Config
 
 
 class AgentRequest(Request):

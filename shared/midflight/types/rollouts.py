@@ -5,14 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from midflight.types.common import (
-    Change,
-    Config,
-    Labels,
-    Name,
-    Request,
-    When,
-)
+from midflight.types.common import Change, Labels, Name, Request, When
+from midflight.types.config import Config
 
 
 class Selector(Request):

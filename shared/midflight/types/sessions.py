@@ -4,13 +4,8 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from midflight.types.common import (
-    Config,
-    Labels,
-    Name,
-    Request,
-    Usage,
-)
+from midflight.types.common import Labels, Name, Request, Usage
+from midflight.types.config import Config
 
 
 class Observed(BaseModel):

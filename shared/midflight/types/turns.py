@@ -5,12 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from midflight.types.common import (
-    Config,
-    Decision,
-    Request,
-    Usage,
-)
+from midflight.types.common import Decision, Request, Usage
+from midflight.types.config import Config
 
 
 class TurnRequest(Request):

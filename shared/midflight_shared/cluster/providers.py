@@ -5,8 +5,8 @@ from midflight_shared.cluster.catalogs import Catalogs, cached_catalog, probe
 from midflight_shared.cluster.workers import roster
 from midflight_shared.errors import NotFound
 from midflight_shared.node import Node
-from midflight_shared.rules.derive import PERMISSION_KEYS
 from midflight_shared.rules.keys import ADMIN_KEYS, KEYS, governed_key, why_unsupported
+from midflight_shared.rules.permissions import PERMISSION_KEYS
 from midflight_shared.rules.providers import BUILT_IN, KEYLESS_PROVIDER
 from midflight_shared.rules.providers.traits import Catalog, KeySupport, Traits
 from midflight_shared.store.paging import Window, page_in_order

@@ -12,8 +12,8 @@ from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import MODE_LIMIT, parse_value
 from midflight_shared.rules.modes import LOOSEST_MODE
+from midflight_shared.rules.permissions import tightening
 from midflight_shared.rules.providers import MODE_SPELLINGS
-from midflight_shared.rules.verdicts import tightening
 from midflight_shared.sessions.derivation import policy_limits, policy_of
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.fleet import CLUSTER, ClusterRow

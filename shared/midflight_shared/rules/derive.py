@@ -6,25 +6,24 @@ from dataclasses import dataclass
 from midflight.types import Config
 from midflight_shared.rules.keys import MODE_LIMIT
 from midflight_shared.rules.modes import DEFAULT_MODE, LOOSEST_MODE, loosest_within, tightest
+from midflight_shared.rules.permissions import PERMISSION_KEYS
 from midflight_shared.rules.providers.traits import Traits
-
-PERMISSION_KEYS = ("permission_mode", "disabled_tools")
-
-# Kinds of ACP tool call that change nothing, and may be approved in a read-only session.
-_READING_KINDS = ("read", "search", "fetch", "think")
 
 
 @dataclass(frozen=True)
 class Limits:
     mode: str | None = None
     tools: tuple[str, ...] = ()
+    sandbox: bool = False
 
     @classmethod
     def of_agent(cls, config: Config) -> "Limits":
-        return cls(config.get(MODE_LIMIT), tuple(config.get("disabled_tools", ())))
+        tools = tuple(config.get("disabled_tools", ()))
+        return cls(config.get(MODE_LIMIT), tools, bool(config.get("sandbox")))
 
     def __and__(self, other: "Limits") -> "Limits":
-        return Limits(tightest(self.mode, other.mode), self.tools + other.tools)
+        mode = tightest(self.mode, other.mode)
+        return Limits(mode, self.tools + other.tools, self.sandbox or other.sandbox)
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,8 @@ def clamp(config: Config, limits: Limits, traits: Traits) -> Config:
         clamped["permission_mode"] = loosest_within(bound, traits.modes) or bound
     if limits.tools:
         clamped["disabled_tools"] = union(config.get("disabled_tools", ()), limits.tools)
+    if limits.sandbox:
+        clamped["sandbox"] = True
     return clamped
 
 
@@ -72,10 +73,6 @@ def _problem(config: Config, limits: Limits, traits: Traits) -> tuple[str, str] 
     return None
 
 
-def permissions(config: Config) -> Config:
-    return {key: config[key] for key in PERMISSION_KEYS if key in config}
-
-
 def ceiling_mid_turn(
     desired: Config,
     previous: Config,
@@ -94,10 +91,3 @@ def ceiling_mid_turn(
         if key in (source := previous if timing.get(key) == "next_turn" else desired)
     }
     return clamp(kept, immediate, traits)
-
-
-def forbids(config: Config, tool_name: str | None, tool_kind: object) -> bool:
-    """Whether a tool call is beyond what anyone may approve."""
-    if tool_name in config.get("disabled_tools", ()):
-        return True
-    return config.get("permission_mode") == "read_only" and tool_kind not in _READING_KINDS

@@ -1,96 +1,48 @@
-"""The config keys, and the first gate: is each value well formed, and can the provider take it?"""
+"""The first gate: is each value well formed, and can the provider take it?"""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from functools import cache
+from typing import Any, get_args
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    StringConstraints,
     TypeAdapter,
     ValidationError,
-    model_validator,
 )
 
-from midflight import patterns
-from midflight.types import Config, Name
+from midflight.types import Config, ConfigKeys
 from midflight.validation import describe
 from midflight_shared.errors import InvalidConfig
 from midflight_shared.rules.modes import MODES, canonical_mode
-from midflight_shared.rules.providers.definition import Text
 from midflight_shared.rules.providers.traits import Traits
 
 MODE_LIMIT = "max_permission_mode"
-MODEL_KEYS = ("model", "plan_model", "small_model")
-ADMIN_KEYS = frozenset({"skills", "mcp_servers", "api_key", MODE_LIMIT})
-
-
-def _printable(text: str) -> str:
-    if not text.isprintable():
-        raise ValueError("must not contain control characters")
-    return text
-
-
-def _whole_tool(name: str) -> str:
-    if "(" in name:
-        raise ValueError("name a whole tool, not a rule about its arguments")
-    return name
-
-
-_Line = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_printable)
-]
-_Word = Annotated[
-    str,
-    StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
-    AfterValidator(_printable),
-]
-_Tool = Annotated[_Word, AfterValidator(_whole_tool)]
-_Variable = Annotated[str, StringConstraints(pattern=patterns.SHELL_VARIABLE)]
-_Identifier = Annotated[str, StringConstraints(pattern=patterns.IDENTIFIER)]
-
-
-class _SecretReference(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    secret: Name
-
-
-class _McpServer(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    command: _Line | None = None
-    args: list[Text | _SecretReference] | None = None
-    env: dict[_Variable, Text | _SecretReference] | None = None
-    url: Annotated[_Line, Field(pattern=patterns.WEB_ADDRESS)] | _SecretReference | None = None
-    headers: dict[_Identifier, _Line | _SecretReference] | None = None
-
-    @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        local = self.command and not (self.url or self.headers)
-        remote = self.url and not (self.command or self.args or self.env)
-        if not (local or remote):
-            raise ValueError("give either `command` (with args, env) or `url` (with headers)")
-        return self
-
 
 _SHAPES: dict[str, TypeAdapter[Any]] = {
-    **dict.fromkeys(MODEL_KEYS, TypeAdapter(_Word)),
-    "effort": TypeAdapter(_Word),
-    "permission_mode": TypeAdapter(_Word),
-    "disabled_tools": TypeAdapter(Annotated[list[_Tool], Field(max_length=1000)]),
-    "instructions": TypeAdapter(Text),
-    "max_model_calls": TypeAdapter(Annotated[int, Field(strict=True, ge=1, le=1_000_000)]),
-    "workspace": TypeAdapter(_Line),
-    "skills": TypeAdapter(list[_Line]),
-    "mcp_servers": TypeAdapter(dict[_Identifier, _McpServer]),
-    "api_key": TypeAdapter(_SecretReference),
-    MODE_LIMIT: TypeAdapter(_Word),
+    key: TypeAdapter(get_args(field.annotation)[0])  # the type without its `| None`
+    for key, field in ConfigKeys.model_fields.items()
 }
+_DESCRIPTIONS: dict[str, dict[str, Any]] = {
+    key: {name: said for name, said in schema.items() if name not in ("anyOf", "default")}
+    for key, schema in ConfigKeys.model_json_schema()["properties"].items()
+}
+
+
+def _marked(mark: str, value: object = True) -> tuple[str, ...]:
+    return tuple(key for key, marks in _DESCRIPTIONS.items() if marks.get(f"x-{mark}") == value)
+
+
 KEYS = tuple(_SHAPES)
+ADMIN_KEYS = frozenset(_marked("admin-only"))
+SECRET_KEYS = _marked("secrets")
+MODEL_KEYS = _marked("choices", "models")
+_MODE_KEYS = _marked("choices", "modes")
+
+
+@cache
+def schema_of(key: str) -> dict[str, Any]:
+    """The JSON Schema of a key's value."""
+    return {**_SHAPES[key].json_schema(), **_DESCRIPTIONS[key]}
 
 
 @dataclass(frozen=True)
@@ -141,7 +93,7 @@ def parse_value(key: str, value: Any, spellings: Mapping[str, str]) -> Any:
         if key == "api_key":
             raise ValueError('must be {"secret": name}, never the key') from None
         raise ValueError(describe(error.errors())) from None
-    if key in ("permission_mode", MODE_LIMIT):
+    if key in _MODE_KEYS:
         if mode := canonical_mode(parsed, spellings):
             return mode
         raise ValueError(f"{parsed!r} is not one of {', '.join(MODES)}")
@@ -166,14 +118,3 @@ def patched(config: Config, patch: Config) -> Config:
 
 def differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
     return sorted(key for key in one.keys() | other.keys() if one.get(key) != other.get(key))
-
-
-def secret_uses(config: Config) -> Iterator[tuple[str, str]]:
-    """Each (config key, secret name) that a config refers to."""
-    if reference := config.get("api_key"):
-        yield "api_key", reference["secret"]
-    for server in (config.get("mcp_servers") or {}).values():
-        named = (*server.get("env", {}).values(), *server.get("headers", {}).values())
-        for value in (server.get("url"), *server.get("args", ()), *named):
-            if isinstance(value, dict):
-                yield "mcp_servers", value["secret"]

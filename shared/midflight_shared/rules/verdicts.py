@@ -6,9 +6,10 @@ from enum import StrEnum
 
 from midflight.types import Config
 from midflight_shared.rules.derive import union
-from midflight_shared.rules.keys import differing, secret_uses
-from midflight_shared.rules.modes import rank
+from midflight_shared.rules.keys import differing
+from midflight_shared.rules.permissions import tightening
 from midflight_shared.rules.providers.traits import KeySupport
+from midflight_shared.rules.secret_references import secret_uses
 
 
 class Verdict(StrEnum):
@@ -75,20 +76,6 @@ def plan(
     if rebuild:
         return Plan(Verdict.REBUILD, tighten, change)
     return Plan(Verdict.PATCHED if tighten or change else Verdict.CURRENT, tighten, change)
-
-
-def tightening(held: Config, ceiling: Config) -> Config:
-    """The least change that brings `held` within `ceiling`. It loosens nothing."""
-    changes: Config = {}
-    mode = ceiling.get("permission_mode")
-    if mode and rank(held.get("permission_mode")) > rank(mode):
-        changes["permission_mode"] = mode
-    required, disabled = ceiling.get("disabled_tools", ()), held.get("disabled_tools", ())
-    if set(required) - set(disabled):
-        changes["disabled_tools"] = (
-            required if set(disabled) <= set(required) else union(required, disabled)
-        )
-    return changes
 
 
 def drift(

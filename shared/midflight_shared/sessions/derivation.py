@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select
 
 from midflight.types import Config, ConfigChanged, SessionInvalidated
-from midflight_shared.rules.derive import Limits, ceiling_mid_turn, derive, forbids, permissions
-from midflight_shared.rules.keys import MODE_LIMIT, differing, secret_uses
+from midflight_shared.rules.derive import Limits, ceiling_mid_turn, derive
+from midflight_shared.rules.keys import MODE_LIMIT, differing
+from midflight_shared.rules.permissions import forbids, permissions
+from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.sessions.transitions import cancel_queued, pending_approvals, resolve_approval
 from midflight_shared.store.tables.fleet import (
@@ -144,7 +146,8 @@ def refresh(tx: Tx, session: SessionRow, by: str | None = None) -> Derivation:
     if fresh.ceiling != session.ceiling:
         session.ceiling = fresh.ceiling
         for approval in pending_approvals(tx, session):
-            if forbids(fresh.ceiling, approval.tool_name, approval.tool_call.get("kind")):
+            traits = tx.settings.traits[session.provider]
+            if forbids(traits, fresh.ceiling, approval.tool_name, approval.tool_call.get("kind")):
                 resolve_approval(tx, session, approval, "deny", "policy")
     if fresh.invalid_reason != session.invalid_reason:
         session.invalid_reason = fresh.invalid_reason

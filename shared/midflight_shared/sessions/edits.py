@@ -15,7 +15,7 @@ from midflight_shared.errors import DatabaseUnavailable, InvalidConfig, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.buckets import Buckets, Outcome, sort_into_buckets
 from midflight_shared.rules.keys import Patch, patched
-from midflight_shared.rules.verdicts import tightening
+from midflight_shared.rules.permissions import tightening
 from midflight_shared.sessions.clients import admit
 from midflight_shared.sessions.derivation import Derivation, derivation_of, refresh
 from midflight_shared.sessions.gates import (

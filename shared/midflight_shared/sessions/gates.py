@@ -8,7 +8,8 @@ from midflight_shared.access.callers import Caller
 from midflight_shared.cluster.catalogs import Catalogs, cached_catalog
 from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.rules.catalog import CATALOG_KEYS
-from midflight_shared.rules.keys import ADMIN_KEYS, MODE_LIMIT, Patch, check_patch, secret_uses
+from midflight_shared.rules.keys import ADMIN_KEYS, MODE_LIMIT, Patch, check_patch
+from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.sessions.derivation import secret_named
 from midflight_shared.sessions.folders import check_skill, check_workspace
 from midflight_shared.store.unit import Tx

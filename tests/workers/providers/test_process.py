@@ -12,13 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ProviderError, ProviderExited
 from midflight_workers.providers.process.child import Child
-from midflight_workers.providers.process.environment import (
-    environment,
-    resolve_secrets,
-    sensitive_values,
-)
+from midflight_workers.providers.process.environment import environment, sensitive_values
 from midflight_workers.providers.process.lines import LineReader
 from tests.support.provider_host import RecordingHost, is_running, make_launch, until
 

@@ -11,7 +11,8 @@ import orjson
 from midflight.types import ApprovalRequested
 from midflight_shared.encoding import encode_within
 from midflight_shared.ids import new_id
-from midflight_shared.rules.derive import forbids
+from midflight_shared.rules.permissions import forbids
+from midflight_shared.rules.providers.traits import Traits
 from midflight_shared.sessions.derivation import refresh
 from midflight_shared.sessions.transitions import pending_approvals, resolve_approval
 from midflight_shared.store.tables.sessions import SessionRow
@@ -22,7 +23,8 @@ from midflight_workers.session.writes import NotOwner, WriteQueue
 
 
 class Approvals:
-    def __init__(self, writes: WriteQueue, timeout: float) -> None:
+    def __init__(self, writes: WriteQueue, traits: Traits, timeout: float) -> None:
+        self._traits = traits
         self._writes = writes
         self._timeout = timeout
         self._waiting: dict[str, tuple[asyncio.Future[bool], str | None, object]] = {}
@@ -61,7 +63,9 @@ class Approvals:
             if approval_id in self._waiting:
                 answer, name, kind = self._waiting[approval_id]
                 if not answer.done():
-                    permitted = not stopping and not forbids(session.ceiling, name, kind)
+                    permitted = not stopping and not forbids(
+                        self._traits, session.ceiling, name, kind
+                    )
                     answer.set_result(allowed and permitted)
 
 
@@ -85,7 +89,9 @@ def _ask(
     expires_at = datetime.fromtimestamp(approval.expires_at, UTC)
     asked = ApprovalRequested(id=id_, tool_call=approval.tool_call, expires_at=expires_at)
     tx.emit(session, asked, approval.turn_id)
-    if refuse or forbids(session.ceiling, name, tool_call.get("kind")):
+    if refuse or forbids(
+        tx.settings.traits[session.provider], session.ceiling, name, tool_call.get("kind")
+    ):
         resolve_approval(tx, session, approval, "deny", "policy")
     return approval.decision is None
 

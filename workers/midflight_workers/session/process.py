@@ -11,8 +11,8 @@ from pathlib import Path
 from midflight.types import ContextLost, Usage
 from midflight.types.events import ModelRetry, SessionNotice
 from midflight_shared.node import Node
-from midflight_shared.rules.derive import forbids
 from midflight_shared.rules.masking import Masker
+from midflight_shared.rules.permissions import forbids
 from midflight_shared.store.tables.sessions import Observation, SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.errors import ProviderError
@@ -45,7 +45,8 @@ class Process:
         self.generation = session.generation
         self.secret_versions = session.secret_versions
         self.transcript = Transcript(writes, node.settings.max_event_bytes)
-        self.approvals = Approvals(writes, node.settings.approval_timeout_seconds)
+        self._traits = node.settings.traits[session.provider]
+        self.approvals = Approvals(writes, self._traits, node.settings.approval_timeout_seconds)
         self.changed = poke
         self.failure: ProviderError | None = None  # why it could not start
         self.refusals: dict[str, str] = {}  # key → why a change did not take; it is then stale
@@ -209,7 +210,7 @@ class Process:
         await self._writes.has_room.wait()
 
     async def approve(self, tool_call: Json, tool_name: str | None) -> bool:
-        refuse = forbids(self.provider.held, tool_name, tool_call.get("kind"))
+        refuse = forbids(self._traits, self.provider.held, tool_name, tool_call.get("kind"))
         return await self.approvals.ask(self.transcript.masker.mask(tool_call), tool_name, refuse)
 
     def used(self, usage: Usage) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 
 from midflight.types import Config
 from midflight_shared.rules.buckets import Outcome
-from midflight_shared.rules.derive import PERMISSION_KEYS, union
-from midflight_shared.rules.verdicts import Activity, Verdict, drift, plan, tightening
+from midflight_shared.rules.derive import union
+from midflight_shared.rules.permissions import PERMISSION_KEYS, tightening
+from midflight_shared.rules.verdicts import Activity, Verdict, drift, plan
 from midflight_shared.settings import Settings
 from midflight_workers.errors import ProviderError
 from midflight_workers.session.process import Process

@@ -10,10 +10,11 @@ from midflight_shared.cluster.catalogs import Catalogs, Value
 from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.fleet.rollouts.states import Result, Stage
 from midflight_shared.node import Node
-from midflight_shared.rules.derive import permissions, union
+from midflight_shared.rules.derive import union
 from midflight_shared.rules.keys import Patch, differing
+from midflight_shared.rules.permissions import permissions, tightening
 from midflight_shared.rules.providers.traits import Catalog
-from midflight_shared.rules.verdicts import Activity, Verdict, plan, tightening
+from midflight_shared.rules.verdicts import Activity, Verdict, plan
 from midflight_shared.sessions.derivation import derivation_of
 from midflight_shared.sessions.edits import check_edit, why_overruled
 from midflight_shared.sessions.gates import require_provider

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from midflight_shared.rules.providers import acp, claude, codex
 from midflight_shared.rules.providers.definition import ProviderDefinition
-from midflight_shared.rules.providers.traits import Traits
+from midflight_shared.rules.providers.traits import KeySupport, Traits
 
 KEYLESS_PROVIDER = "demo"
 DEFAULT_PROVIDER = "claude"
@@ -23,6 +23,13 @@ BUILT_IN = {
 
 MODE_SPELLINGS = {**acp.COMMON_SPELLINGS, **codex.TRAITS.spellings, **claude.TRAITS.spellings}
 
+# midflight itself honours these, where it runs the program.
+_SITE_KEYS = {
+    "sandbox": KeySupport("rebuild", "The process starts inside one"),
+    "network": KeySupport("hot", "The sandbox's proxy checks each connection", mid_turn=True),
+    "env": KeySupport("rebuild", "The process's environment"),
+}
+
 
 def traits_of(definition: ProviderDefinition) -> Traits:
     if definition.kind == "acp":
@@ -32,6 +39,7 @@ def traits_of(definition: ProviderDefinition) -> Traits:
     required = definition.requires_model
     return replace(
         traits,
+        keys={**traits.keys, **_SITE_KEYS},
         spellings={**MODE_SPELLINGS, **traits.spellings},
         requires_model=traits.requires_model if required is None else required,
         api_key_env=definition.api_key_env or traits.api_key_env,

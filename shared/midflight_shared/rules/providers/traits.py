@@ -1,6 +1,6 @@
 """The terms in which a provider says what it can do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -34,6 +34,9 @@ class Traits:
     requires_model: bool = False
     api_key_env: str | None = None
     undeniable_tools: Mapping[str, str] = field(default_factory=dict)  # lower-case name → remedy
+    tools: Collection[str] = ()  # the program's own; empty if they are not known
+    # Lower-case name → the other names of the same tool.
+    tool_aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def why_undeniable(self, tools: Iterable[str]) -> str | None:
         """Why these cannot be a session's `disabled_tools`; None if they can."""

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 
+from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ConfigRefused, ProviderError
 from midflight_workers.execution.programs import find
 from midflight_workers.providers.acp.options import Options
 from midflight_workers.providers.base import Json, Launch
-from midflight_workers.providers.process.environment import resolve_secrets
 from midflight_workers.providers.process.rpc import Rpc, RpcError
 from midflight_workers.providers.process.wire import objects, part, string
 

@@ -9,12 +9,13 @@ from pathlib import Path
 from midflight_shared.rules.providers import traits_of
 from midflight_shared.rules.providers.claude import OWN_MODES
 from midflight_shared.rules.providers.definition import ProviderDefinition
+from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ConfigRefused, ProviderError
 from midflight_workers.execution.programs import find, own_command
 from midflight_workers.providers.base import Json, Launch
 from midflight_workers.providers.claude.history import config_folder
 from midflight_workers.providers.claude.policy import mode_of, model_of
-from midflight_workers.providers.process.environment import environment, resolve_secrets
+from midflight_workers.providers.process.environment import environment
 
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 # Each cloud's variables are inherited only by a worker that is set to use that cloud.

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from midflight_shared.rules.providers.traits import Catalog
+from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ConfigRefused
 from midflight_workers.execution.tree import MARK_VARIABLE
 from midflight_workers.providers.base import Json, Launch
@@ -20,7 +21,6 @@ from midflight_workers.providers.codex.keys import (
 )
 from midflight_workers.providers.codex.models import Models
 from midflight_workers.providers.codex.skills import check_loaded
-from midflight_workers.providers.process.environment import resolve_secrets
 from midflight_workers.providers.process.rpc import Rpc, RpcError
 
 Spawn = Callable[[Mapping[str, str]], Awaitable[Rpc]]

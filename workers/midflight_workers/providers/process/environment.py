@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from midflight_shared.rules.providers import traits_of
+from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.providers.base import Launch
 
 _CREDENTIAL_NAME = re.compile(
@@ -30,17 +30,6 @@ def environment(
     if key_name and (reference := launch.config.get("api_key")):
         env[key_name] = resolve_secrets(reference, launch.secrets)
     return {name: value for name, value in env.items() if not name.upper().startswith("MIDFLIGHT_")}
-
-
-def resolve_secrets(value: Any, secrets: Mapping[str, str]) -> Any:
-    """A deep copy with every `{"secret": name}` replaced by the secret's value."""
-    if isinstance(value, list):
-        return [resolve_secrets(item, secrets) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if len(value) == 1 and isinstance(value.get("secret"), str):
-        return secrets[value["secret"]]
-    return {key: resolve_secrets(item, secrets) for key, item in value.items()}
 
 
 def sensitive_values(env: Mapping[str, str]) -> list[str]:
