@@ -1,21 +1,49 @@
 """What this worker lends each process: a place among the live ones, a start, and a site."""
 
 import asyncio
+import errno
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Protocol
 
 from midflight_shared.settings import Settings
+from midflight_shared.store.tables.sessions import SessionRow
+from midflight_workers.errors import ProviderError
 from midflight_workers.execution.site import Guard, Site
 
 # A start that takes longer than this is waiting, not computing, and must not hold up others.
 _START_HOLD_SECONDS = 0.5
 
+_LACKING: dict[int | None, str] = {
+    errno.EMFILE: "file descriptors (raise `ulimit -n`)",
+    errno.ENFILE: "file descriptors (raise fs.file-max)",
+    errno.ENOMEM: "memory",
+    errno.EAGAIN: "processes (raise `ulimit -u`, or the container's limit)",
+    errno.ENOSPC: "disk space",
+}
+
+
+class HostUnfit(ProviderError):
+    """A start failed for want of something on this host, and may succeed on another."""
+
+    def __init__(self, lacking: str) -> None:
+        super().__init__(f"The worker's host is short of {lacking}.", "worker_overloaded")
+        self.lacking = lacking
+
+
+class MustLeave(Protocol):
+    def __call__(self, session: SessionRow, *, served: bool) -> bool:
+        """Asked between turns, and a yes binds. `served`: it has had a turn in this place."""
+
 
 class Launcher:
-    def __init__(self, settings: Settings, guard: Guard) -> None:
+    def __init__(
+        self, settings: Settings, guard: Guard, must_leave: MustLeave = lambda *_, **__: False
+    ) -> None:
         self.places = asyncio.Semaphore(settings.max_processes)
+        self.must_leave = must_leave
         self._settings = settings
         self._guard = guard
         self._starts = asyncio.Semaphore(settings.max_concurrent_starts)
@@ -23,7 +51,10 @@ class Launcher:
 
     @asynccontextmanager
     async def paced(self) -> AsyncIterator[None]:
-        """Only a few processes start at once, however many an edit has made stale."""
+        """Surrounds a start. Only a few run at once, however many an edit has made stale.
+
+        Raises `HostUnfit` in place of an error that is the host's fault.
+        """
         await self._starts.acquire()
         held = True
 
@@ -36,6 +67,10 @@ class Launcher:
         timer = asyncio.get_running_loop().call_later(_START_HOLD_SECONDS, let_go)
         try:
             yield
+        except (OSError, ProviderError) as error:
+            if lacking := _lack_behind(error):
+                raise HostUnfit(lacking) from error
+            raise
         finally:
             timer.cancel()
             let_go()
@@ -54,3 +89,9 @@ class Launcher:
         for folder in leftovers:
             if not folder.name.startswith(tuple(live_workers)):
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _lack_behind(error: BaseException | None) -> str | None:
+    if isinstance(error, OSError):
+        return _LACKING.get(error.errno)
+    return _lack_behind(error.__cause__) if error else None
