@@ -117,6 +117,14 @@ class ContextLost(EventData):
     reason: str
 
 
+class OutputLost(EventData):
+    """Some of what the program said could not be stored, and its process was stopped."""
+
+    event_type = "output.lost"
+
+    reason: str
+
+
 class SessionNotice(EventData):
     """Something that was left out, dropped or repaired, and that the user should know of."""
 
