@@ -3,7 +3,6 @@
 import os
 import pwd
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from midflight_workers.errors import ProviderError
@@ -11,7 +10,7 @@ from midflight_workers.errors import ProviderError
 
 @dataclass(frozen=True)
 class Account:
-    """A user that a provider's definition names."""
+    """A user other than the worker's own."""
 
     name: str
     uid: int
@@ -20,6 +19,7 @@ class Account:
 
     @classmethod
     def named(cls, name: str) -> "Account":
+        """Blocks, since users may come from a directory server."""
         try:
             user = pwd.getpwnam(name)
         except KeyError:
@@ -29,11 +29,8 @@ class Account:
     def require_reachable(self) -> None:
         if os.geteuid() not in (0, self.uid):
             raise ProviderError(
-                f"Only a worker that runs as root can start agents as {self.name!r}."
+                f"Only a worker that runs as root can start programs as {self.name!r}."
             )
-
-    def take(self, path: Path) -> None:
-        os.chown(path, self.uid, self.gid, follow_symlinks=False)
 
     def popen_options(self) -> dict[str, Any]:
         if self.uid == os.geteuid():

@@ -1,74 +1,178 @@
 """A program's files, as the worker reads and writes them on its behalf.
 
-Paths are those that the program sees. It can plant links among them, and the worker may be able
-to reach more than it can, so none is followed. Every call blocks.
+The program can plant links and pipes among them, at any moment, and the worker may be able to
+reach more than it can. So a path is opened one step at a time, no link is followed, and only
+regular files are read. Every call blocks: make it through `off_loop`.
 """
 
+import errno
 import os
+import secrets
 import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import BinaryIO
 
 from midflight_workers.execution.account import Account
 
+# `O_PATH`, where there is one, needs no right to list the folder.
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_EXISTING_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
 
 class Files:
-    """`owner` is None for a program that has the worker's own rights."""
+    """`owner` is None for a program that runs as the worker's own user."""
 
     def __init__(self, owner: Account | None) -> None:
         self._owner = owner
 
     def locate(self, folder: Path, *inside: str) -> Path:
-        """A folder that the operator named, or one inside it, in the form that other calls take."""
-        if self._owner:
-            return Path(folder.parent.resolve(), folder.name, *inside)
-        return folder.joinpath(*inside).resolve()
+        """A path in the form that the other calls take: with the operator's links followed."""
+        path = folder.joinpath(*inside)
+        if not self._owner:
+            return Path(os.path.realpath(path))
+        located = Path(path.anchor)
+        for name in path.parts[1:]:
+            located /= name
+            # `exists` is false for a loop of links, which is then left for `folder` to refuse.
+            linked = located.is_symlink() and located.exists()
+            if linked and located.lstat().st_uid != self._owner.uid:
+                located = self.locate(located.parent / located.readlink())
+        return Path(os.path.normpath(located))
+
+    def stat(self, path: Path) -> os.stat_result:
+        with self.folder(path.parent) as parent:
+            return os.stat(path.name or ".", dir_fd=parent, follow_symlinks=False)
 
     def is_file(self, path: Path) -> bool:
-        return path.is_file() and path.resolve() == path
+        try:
+            return stat.S_ISREG(self.stat(path).st_mode)
+        except OSError:
+            return False
 
     def is_folder(self, path: Path) -> bool:
+        """Whether the program would find one there. Links count, since nothing is read."""
         return os.path.isdir(path)
 
     def find(self, folder: Path, pattern: str) -> list[Path]:
         """The files that match a glob pattern."""
-        return sorted(filter(self.is_file, folder.glob(pattern)))
+        try:
+            with self.folder(folder):
+                return sorted(filter(self.is_file, folder.glob(pattern)))
+        except OSError:
+            return []
 
     def open(self, path: Path) -> BinaryIO:
-        self._refuse_link(path)
-        return path.open("rb")
+        with self.folder(path.parent) as parent, _naming(path):
+            descriptor = os.open(path.name, _EXISTING_FILE, dir_fd=parent)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        return open(descriptor, "rb")
 
     def read(self, path: Path) -> bytes:
         with self.open(path) as file:
             return file.read()
 
     def write(self, path: Path, content: bytes) -> None:
-        """Replaces the file in one step, and makes the folders above it."""
-        self.make_folder(path.parent)
-        with NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(content)
-        self._hand_over(Path(draft.name))
-        os.replace(draft.name, path)
+        with self.replace(path) as file:
+            file.write(content)
+
+    @contextmanager
+    def replace(self, path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+        """A new file that takes the place of `path` once it is whole. Makes the folders above."""
+        draft = f".draft-{secrets.token_hex(8)}"
+        with self.folder(path.parent, make=True) as parent:
+            try:
+                with open(os.open(draft, _NEW_FILE, mode, dir_fd=parent), "wb") as file:
+                    if self._owner:
+                        os.fchown(file.fileno(), self._owner.uid, self._owner.gid)
+                    yield file
+                os.replace(draft, path.name, src_dir_fd=parent, dst_dir_fd=parent)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=parent)
 
     def make_folder(self, folder: Path) -> None:
-        self._refuse_link(folder)
-        if not folder.exists():
-            self.make_folder(folder.parent)
-            folder.mkdir(mode=0o700, exist_ok=True)
-            self._hand_over(folder)
+        with self.folder(folder, make=True):
+            pass
 
     def copy_skill(self, skill: str, copy: Path) -> None:
-        """`skill` is one of the config's `skills`."""
-        self.make_folder(copy.parent)
-        shutil.copytree(skill, copy, ignore_dangling_symlinks=True)
-        for path in (copy, *copy.rglob("*")):
-            self._hand_over(path)
+        """`skill` is one of the config's `skills`, whose links an admin answers for."""
+        self.make_folder(copy)
+        for entry in Path(skill).iterdir():
+            if entry.is_dir():
+                self.copy_skill(str(entry), copy / entry.name)
+            elif entry.is_file():
+                mode = entry.stat().st_mode & 0o777
+                with entry.open("rb") as source, self.replace(copy / entry.name, mode) as target:
+                    shutil.copyfileobj(source, target)
 
-    def _hand_over(self, path: Path) -> None:
-        if self._owner:
-            self._owner.take(path)
+    def hand_over(self, folder: Path) -> None:
+        """Give the program a folder that it was last run in as another user, with all inside."""
+        uid, gid = self._owner_ids
+        with suppress(FileNotFoundError):
+            if os.geteuid() == 0 and (former := self.stat(folder).st_uid) != uid:
+                self.change_owner(folder, former, uid, gid)
 
-    def _refuse_link(self, path: Path) -> None:
-        if path.resolve() != path:
-            raise OSError(f"{path} is a link, or lies behind one")
+    def change_owner(self, folder: Path, former: int, uid: int, gid: int) -> None:
+        """The folder itself comes last, so that its owner shows whether this was finished."""
+        with self.folder(folder) as top:
+            for _, folders, files, parent in os.fwalk(dir_fd=top, topdown=False):
+                for name in (*folders, *files):
+                    with suppress(FileNotFoundError):
+                        _change_owner(parent, name, former, uid, gid)
+            _change_owner(top, ".", former, uid, gid)
+
+    @contextmanager
+    def folder(self, path: Path, *, make: bool = False) -> Iterator[int]:
+        """A descriptor of the folder, which stays that folder whatever is renamed later."""
+        if not path.is_absolute() or ".." in path.parts:
+            raise OSError(errno.EINVAL, "Not a plain, absolute path", str(path))
+        descriptor = os.open("/", _FOLDER)
+        try:
+            for name in path.parts[1:]:
+                with _naming(path):
+                    inner = self._enter(descriptor, name, make)
+                os.close(descriptor)
+                descriptor = inner
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    @property
+    def _owner_ids(self) -> tuple[int, int]:
+        return (self._owner.uid, self._owner.gid) if self._owner else (os.geteuid(), os.getegid())
+
+    def _enter(self, parent: int, name: str, make: bool) -> int:
+        try:
+            return os.open(name, _FOLDER, dir_fd=parent)
+        except FileNotFoundError:
+            if not make:
+                raise
+        with suppress(FileExistsError):
+            os.mkdir(name, 0o700, dir_fd=parent)
+            if self._owner:
+                _change_owner(parent, name, os.geteuid(), *self._owner_ids)
+        return os.open(name, _FOLDER, dir_fd=parent)
+
+
+def _change_owner(parent: int, name: str, former: int, uid: int, gid: int) -> None:
+    found = os.stat(name, dir_fd=parent, follow_symlinks=False)
+    # A file with a second name may also be one outside the folder.
+    if found.st_uid == former and (stat.S_ISDIR(found.st_mode) or found.st_nlink == 1):
+        os.chown(name, uid, gid, dir_fd=parent, follow_symlinks=False)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """An error names the whole path, and not only the step that failed."""
+    try:
+        yield
+    except OSError as error:
+        linked = error.errno in (errno.ELOOP, errno.ENOTDIR)
+        why = "A link, or not a folder, is in the way" if linked else error.strerror
+        raise OSError(error.errno, why, str(path)) from None

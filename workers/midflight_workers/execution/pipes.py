@@ -63,6 +63,7 @@ class Input:
         self._pipe = pipe
         self._on_broken = on_broken
         self._unsent = bytearray()
+        self.finished = False
         os.set_blocking(pipe.fileno(), False)
 
     def write(self, data: bytes) -> None:
@@ -75,6 +76,12 @@ class Input:
             if self._unsent:
                 self._loop.add_writer(self._pipe.fileno(), self._on_writable)
 
+    def finish(self) -> None:
+        """Close the pipe once all that was written has gone."""
+        self.finished = True
+        if not self._unsent:
+            self.close()
+
     def close(self) -> None:
         if not self._pipe.closed:
             self._loop.remove_writer(self._pipe.fileno())
@@ -85,6 +92,8 @@ class Input:
         self._send()
         if not self._unsent and not self._pipe.closed:
             self._loop.remove_writer(self._pipe.fileno())
+            if self.finished:
+                self.close()
 
     def _send(self) -> None:
         try:

@@ -1,6 +1,7 @@
-"""A site is where one process of a provider runs: its folders, its user and its environment.
+"""A site is where a provider's program runs: its folders, its user and its environment.
 
-Whoever prepares one closes it. In between, a provider spawns its program there.
+`prepare_site` makes one, and whoever asked for it closes it. In between, a provider spawns its
+program there, and the worker may run short commands beside it.
 """
 
 import asyncio
@@ -10,15 +11,20 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Self
 
 from midflight_shared.rules.providers.definition import ProviderDefinition
-from midflight_workers.errors import ProviderError
+from midflight_workers.errors import ProviderError, ProviderExited
 from midflight_workers.execution.account import Account
 from midflight_workers.execution.files import Files
+from midflight_workers.execution.process import Exit, Guard, Process
+from midflight_workers.execution.threads import off_loop
 from midflight_workers.execution.tree import MARK_VARIABLE, Tree, mark_prefix
+
+__all__ = ["Finished", "Guard", "Site"]
 
 _ALWAYS_INHERITED = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR"),
@@ -30,16 +36,13 @@ _ALWAYS_INHERITED = (
 )
 
 
-class Guard(Protocol):
-    """Ends process trees if the worker cannot."""
+@dataclass(frozen=True)
+class Finished:
+    """What a short command did."""
 
-    @property
-    def tag(self) -> str:
-        """Starts the mark in the environment of every process that this worker spawns."""
-
-    def watch(self, pid: int) -> None: ...
-
-    def forget(self, pid: int) -> None: ...
+    exit: Exit
+    output: bytes
+    truncated: bool  # it wrote more than was allowed, and was ended for that
 
 
 class Site:
@@ -50,7 +53,11 @@ class Site:
         self.scratch = scratch  # an empty private folder, removed at the close
         self.files = Files(account)
         self.guard = guard
+        self.read_only: list[Path] = []  # add what later processes must see even in a sandbox
         self._account = account
+        self._processes: set[Process] = set()
+        self._spawns: set[asyncio.Task[Process]] = set()
+        self._closed = False
 
     @classmethod
     def prepare(
@@ -60,33 +67,32 @@ class Site:
         scratch_root: Path,
         guard: Guard,
     ) -> Self:
-        """Without a `workspace`, as for a probe, the scratch folder serves as one."""
+        """Blocks. Without a `workspace`, as for a probe, the scratch folder serves as one."""
         account = Account.named(definition.user) if definition.user else None
         scratch_root.mkdir(mode=0o711, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=f"{guard.tag}-", dir=scratch_root)).resolve()
-        if account:
-            account.take(scratch)
-        return cls(account, workspace or scratch, scratch, guard)
+        site = cls(account, workspace or scratch, scratch, guard)
+        site.files.hand_over(scratch)
+        return site
 
     @property
     def runs_as_root(self) -> bool:
         return (self._account.uid if self._account else os.geteuid()) == 0
 
-    def open_workspace(self, *, create: bool) -> None:
+    def open_workspace(self, *, create: bool, own: Path | None = None) -> None:
+        """Blocks. `own` is the session's own folder, which belongs to whoever its program is."""
         folder = self.workspace
         if folder.resolve() != folder:
-            detail = (
-                f"workspace: {folder} has become a link, and may lead out of the workspace roots"
-            )
-            raise ProviderError(detail, "workspace_refused")
+            detail = f"{folder} has become a link, and may lead out of the workspace roots"
+            raise ProviderError(f"workspace: {detail}", "workspace_refused")
         if not folder.is_dir():
             if not create:
-                raise ProviderError(
-                    f"workspace: {folder} is not a folder here", "workspace_refused"
-                )
+                detail = f"workspace: {folder} is not a folder here"
+                raise ProviderError(detail, "workspace_refused")
             folder.mkdir(parents=True, exist_ok=True)
-            if self._account:
-                self._account.take(folder)
+            self.files.hand_over(folder)
+        if own and folder.is_relative_to(own):
+            self.files.hand_over(own)
 
     def environment(self, inherit: Iterable[str], login: Iterable[str]) -> dict[str, str]:
         """The worker's variables that the program may know. Names may hold a `*`.
@@ -104,27 +110,93 @@ class Site:
             env.update(HOME=account.home, USER=account.name, LOGNAME=account.name)
         return env
 
-    def spawn(
-        self, argv: Sequence[str], env: Mapping[str, str]
-    ) -> tuple[subprocess.Popen[bytes], Tree]:
-        mark = mark_prefix(self.guard.tag) + secrets.token_hex(8)
-        account = self._account
+    async def spawn(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
+        """Start a process in the workspace. It ends with the site, at the latest."""
+        spawning = asyncio.create_task(self._spawn(argv, env))
+        self._spawns.add(spawning)
+        spawning.add_done_callback(self._spawns.discard)
         try:
-            process = subprocess.Popen(
-                argv,
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                cwd=self.workspace,
-                env={**env, MARK_VARIABLE: mark},
-                start_new_session=True,
-                **(account.popen_options() if account else {}),
-            )
-        except (OSError, ValueError) as error:
-            as_user = f" as user {account.name}" if account else ""
-            raise ProviderError(f"cannot run {argv[0]}{as_user}: {error}") from error
-        return process, Tree(mark, [process.pid])
+            process = await asyncio.shield(spawning)
+        except asyncio.CancelledError:
+            spawning.add_done_callback(_end_unwanted)
+            raise
+        if self._closed:
+            await process.end(force=True)
+            raise ProviderExited("the provider was closed")
+        return process
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        seconds: float,
+        stdin: bytes = b"",
+        env: Mapping[str, str] = {},
+        max_bytes: int = 1024 * 1024,
+    ) -> Finished:
+        """Run a short command as the program would, and end all that it started.
+
+        Raises `TimeoutError` after `seconds`. Pass large data as files in `scratch`.
+        """
+        output = bytearray()
+        ended: asyncio.Future[Exit] = asyncio.get_running_loop().create_future()
+
+        def collect(chunk: bytes) -> None:
+            output.extend(chunk)
+            if len(output) > max_bytes:
+                process.output.close()
+                process.begin_ending(force=True)
+
+        async with asyncio.timeout(seconds) as deadline:
+            process = await self.spawn(argv, {**self.environment((), ()), **env})
+        try:
+            process.listen(collect, ended.set_result)
+            process.input.write(stdin)
+            process.input.finish()
+            async with asyncio.timeout_at(deadline.when()):
+                how = await asyncio.shield(ended)
+        finally:
+            await process.end(force=True)
+        return Finished(how, bytes(output[:max_bytes]), truncated=len(output) > max_bytes)
 
     async def close(self) -> None:
-        await asyncio.to_thread(shutil.rmtree, self.scratch, ignore_errors=True)
+        self._closed = True
+        await asyncio.gather(*(process.end(force=True) for process in self._processes))
+        await off_loop(shutil.rmtree, self.scratch, True)
+
+    async def _spawn(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
+        mark = mark_prefix(self.guard.tag) + secrets.token_hex(8)
+        try:
+            popen = await off_loop(self._start, argv, {**env, MARK_VARIABLE: mark})
+        except (OSError, ValueError) as error:
+            as_user = f" as user {self._account.name}" if self._account else ""
+            raise ProviderError(f"cannot run {argv[0]}{as_user}: {error}") from error
+        process = Process(popen, Tree(mark, [popen.pid]), self.guard)
+        self._processes = {process, *(other for other in self._processes if not other.gone)}
+        return process
+
+    def _start(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        # A stalled volume must stop this thread, and not the new process: until that has entered
+        # the workspace, it holds a copy of every descriptor that the worker has.
+        with self.files.folder(self.workspace):
+            as_user = self._account.popen_options() if self._account else {}
+            return piped(argv, env, cwd=self.workspace, **as_user)
+
+
+def piped(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    return subprocess.Popen(
+        argv,
+        bufsize=0,
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        env=env,
+        start_new_session=True,
+        **options,
+    )
+
+
+def _end_unwanted(spawning: asyncio.Task[Process]) -> None:
+    if not spawning.cancelled() and not spawning.exception():
+        spawning.result().begin_ending(force=True)
