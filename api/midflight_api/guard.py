@@ -1,4 +1,4 @@
-"""What every request passes before a route sees it: a token, a role, and the size limits."""
+"""What every request passes before a route sees it: a token, a permission, and the size limits."""
 
 import asyncio
 import codecs
@@ -11,24 +11,39 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 
-from midflight_shared.access.callers import Caller
+from midflight_shared.access.callers import Caller, authorize
+from midflight_shared.access.roles import Permission
 from midflight_shared.access.tokens import authenticate
 from midflight_shared.errors import Refusal
 from midflight_shared.node import Node
 from midflight_shared.settings import Settings
 
 
+class Needs:
+    """A dependency that declares the permission which its route needs."""
+
+    def __init__(self, permission: Permission) -> None:
+        self.permission = permission
+
+
 class GuardedRoute(APIRoute):
-    """Authenticates before reading the body, which FastAPI's dependencies cannot do."""
+    """Authorizes before reading the body, which FastAPI's dependencies cannot do."""
+
+    @property
+    def permission(self) -> Permission | None:
+        calls = (dependency.call for dependency in self.dependant.dependencies)
+        return next((call.permission for call in calls if isinstance(call, Needs)), None)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        permission = self.permission
 
         async def guarded(request: Request) -> Response:
             node: Node = request.app.state.node
             caller = await _identify(node, request)
-            if caller.role == "viewer" and request.method != "GET":
-                raise Refusal(403, "forbidden", "A viewer's token can only read.")
+            authorize(caller, permission)
+            if request.method != "GET":
+                authorize(caller, Permission.WORK)
             if "\x00" in request.scope["path"] or b"%00" in request.scope["query_string"]:
                 raise Refusal(400, "invalid_request", "The URL contains NUL.")
             request.state.caller = caller

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
 class MidflightError(Exception):
     """The base of the client's errors. The message is meant for people."""
 
-    # Set when a prompt fails. It may have been accepted, and only this key makes a retry safe.
+    # Set when a call that creates something fails. It may have been carried out all the same, and
+    # only this key makes a retry safe.
     idempotency_key: str | None = None
 
 

@@ -4,7 +4,12 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Response
 
-from midflight_api.context import Anyone, Context
+from midflight_api.context import (
+    CanRead,
+    CanWork,
+    Context,
+    Idempotent,
+)
 from midflight_api.qwen import attach, bodies
 from midflight_api.qwen.edits import apply_patch, patch_of
 from midflight_api.qwen.errors import QwenRoute
@@ -54,7 +59,7 @@ router = APIRouter(
 
 
 @router.get("/capabilities")
-async def capabilities(context: Anyone) -> bodies.QwenCapabilities:
+async def capabilities(context: CanRead) -> bodies.QwenCapabilities:
     """Say which part of the protocol is served, and from which folder."""
     settings = context.node.settings
     return bodies.QwenCapabilities(
@@ -69,15 +74,20 @@ async def capabilities(context: Anyone) -> bodies.QwenCapabilities:
 
 @router.post("/session")
 async def create_session(
-    context: Anyone, body: bodies.QwenSessionRequest | None = None, client_id: ClientId = None
+    context: CanWork,
+    idempotency: Idempotent,
+    body: bodies.QwenSessionRequest | None = None,
+    client_id: ClientId = None,
 ) -> bodies.QwenSession:
     """Join the caller's session for a folder, or start one on the default provider."""
     request = body or bodies.QwenSessionRequest()
     config = patch_of(request.approval_mode, request.model_service_id)
     catalogs = Catalogs(context.node)
-    session = await catalogs.write(
-        lambda tx: attach.create_or_join(tx, catalogs, context.caller, request, config, client_id)
-    )
+
+    def create(tx: Tx) -> bodies.QwenSession:
+        return attach.create_or_join(tx, catalogs, context.caller, request, config, client_id)
+
+    session = await catalogs.write(idempotency.once(bodies.QwenSession, create))
     if session.attached and config:
         await apply_patch(context, session.session_id, config)
     return session
@@ -108,7 +118,7 @@ async def _restore(
 @router.post("/session/{session_id}/resume")
 async def resume(
     session_id: str,
-    context: Anyone,
+    context: CanWork,
     body: bodies.QwenRestoreRequest | None = None,
     client_id: ClientId = None,
 ) -> bodies.QwenResumed:
@@ -120,7 +130,7 @@ async def resume(
 @router.post("/session/{session_id}/load")
 async def load(
     session_id: str,
-    context: Anyone,
+    context: CanWork,
     body: bodies.QwenRestoreRequest | None = None,
     client_id: ClientId = None,
 ) -> bodies.QwenLoaded:
@@ -132,7 +142,11 @@ async def load(
 
 @router.post("/session/{session_id}/prompt", status_code=202)
 async def prompt(
-    session_id: str, body: bodies.QwenPromptRequest, context: Anyone, client_id: ClientId = None
+    session_id: str,
+    body: bodies.QwenPromptRequest,
+    context: CanWork,
+    idempotency: Idempotent,
+    client_id: ClientId = None,
 ) -> bodies.QwenAccepted:
     """Queue a prompt. Its outcome is a `turn_complete` or a `turn_error` frame."""
 
@@ -151,7 +165,7 @@ async def prompt(
             event_epoch=attach.epoch_of(session),
         )
 
-    return await context.node.write(submit)
+    return await context.node.write(idempotency.once(bodies.QwenAccepted, submit))
 
 
 @router.get(
@@ -161,7 +175,7 @@ async def prompt(
 )
 async def follow_events(
     session_id: str,
-    context: Anyone,
+    context: CanRead,
     cursor: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,
     epoch: Annotated[str | None, Header(alias="X-Qwen-Event-Epoch")] = None,
 ) -> Response:
@@ -177,7 +191,7 @@ async def follow_events(
 
 
 @router.post("/session/{session_id}/cancel", status_code=204)
-async def cancel(session_id: str, context: Anyone, client_id: ClientId = None) -> None:
+async def cancel(session_id: str, context: CanWork, client_id: ClientId = None) -> None:
     """Stop the current turn. Queued prompts still run."""
     await context.node.write(
         lambda tx: turns.interrupt_session(tx, context.caller, session_id, client_id)
@@ -186,7 +200,7 @@ async def cancel(session_id: str, context: Anyone, client_id: ClientId = None) -
 
 @router.post("/session/{session_id}/model")
 async def set_model(
-    session_id: str, body: bodies.QwenModelRequest, context: Anyone, client_id: ClientId = None
+    session_id: str, body: bodies.QwenModelRequest, context: CanWork, client_id: ClientId = None
 ) -> bodies.QwenModel:
     """Switch the model. It is in force for any prompt sent after the reply."""
     config = await apply_patch(context, session_id, patch_of(model=body.model_id), client_id)
@@ -195,7 +209,7 @@ async def set_model(
 
 @router.post("/session/{session_id}/approval-mode")
 async def set_approval_mode(
-    session_id: str, body: bodies.QwenModeRequest, context: Anyone, client_id: ClientId = None
+    session_id: str, body: bodies.QwenModeRequest, context: CanWork, client_id: ClientId = None
 ) -> bodies.QwenMode:
     """Switch the permission mode. A tighter one also binds the running turn."""
     patch = patch_of(body.mode)
@@ -211,21 +225,21 @@ async def set_approval_mode(
 
 @router.post("/session/{session_id}/permission/{request_id}")
 async def vote_in_session(
-    session_id: str, request_id: str, body: bodies.QwenVote, context: Anyone
+    session_id: str, request_id: str, body: bodies.QwenVote, context: CanWork
 ) -> dict[str, Any]:
     """Answer one of a session's permission requests. The first vote wins; later ones get 404."""
     return await cast_vote(context, request_id, body, session_id)
 
 
 @router.post("/permission/{request_id}")
-async def vote(request_id: str, body: bodies.QwenVote, context: Anyone) -> dict[str, Any]:
+async def vote(request_id: str, body: bodies.QwenVote, context: CanWork) -> dict[str, Any]:
     """Answer a permission request. The first vote wins; later ones get 404."""
     return await cast_vote(context, request_id, body)
 
 
 @router.post("/session/{session_id}/heartbeat", response_model_exclude_none=True)
 async def heartbeat(
-    session_id: str, context: Anyone, client_id: ClientId = None
+    session_id: str, context: CanWork, client_id: ClientId = None
 ) -> bodies.QwenHeartbeat:
     """Keep a client id from expiring."""
     beat = await context.node.write(
@@ -236,12 +250,12 @@ async def heartbeat(
 
 
 @router.post("/session/{session_id}/detach", status_code=204)
-async def detach(session_id: str, context: Anyone, client_id: ClientId = None) -> None:
+async def detach(session_id: str, context: CanWork, client_id: ClientId = None) -> None:
     """Give up a client id. The session goes on."""
     await context.node.write(lambda tx: clients.detach(tx, context.caller, session_id, client_id))
 
 
 @router.delete("/session/{session_id}", status_code=204)
-async def close_session(session_id: str, context: Anyone, client_id: ClientId = None) -> None:
+async def close_session(session_id: str, context: CanWork, client_id: ClientId = None) -> None:
     """Close a session, ending its turns, its process and its streams."""
     await lifecycle.close_session(context.node, context.caller, session_id, client_id)

@@ -15,14 +15,20 @@ from midflight.types import (
     Page,
     When,
 )
-from midflight_api.context import Admin, Anyone, IfMatch, Paged, v1_router
+from midflight_api.context import (
+    CanAdminister,
+    CanRead,
+    IfMatch,
+    Paged,
+    v1_router,
+)
 from midflight_shared.fleet import agents
 
 router = v1_router("agents")
 
 
 @router.post("/agents", status_code=201)
-async def create_agent(body: AgentRequest, context: Admin, response: Response) -> Agent:
+async def create_agent(body: AgentRequest, context: CanAdminister, response: Response) -> Agent:
     """Define an agent, at revision 1."""
     agent = await agents.create_agent(context.node, context.caller, body)
     response.headers["ETag"] = agent.etag
@@ -30,13 +36,13 @@ async def create_agent(body: AgentRequest, context: Admin, response: Response) -
 
 
 @router.get("/agents")
-async def list_agents(context: Anyone, window: Paged) -> Page[Agent]:
+async def list_agents(context: CanRead, window: Paged) -> Page[Agent]:
     """List the agents by name."""
     return await context.node.read(lambda tx: agents.list_agents(tx, window))
 
 
 @router.get("/agents/{name}")
-async def get_agent(name: str, context: Anyone, response: Response) -> Agent:
+async def get_agent(name: str, context: CanRead, response: Response) -> Agent:
     """Read an agent."""
     agent = await context.node.read(lambda tx: agents.get_agent(tx, name))
     response.headers["ETag"] = agent.etag
@@ -47,7 +53,7 @@ async def get_agent(name: str, context: Anyone, response: Response) -> Agent:
 async def configure_agent(
     name: str,
     patch: Annotated[Config, Body()],
-    context: Admin,
+    context: CanAdminister,
     response: Response,
     when: When = "auto",
     if_match: IfMatch = None,
@@ -59,18 +65,18 @@ async def configure_agent(
 
 
 @router.delete("/agents/{name}", status_code=204)
-async def delete_agent(name: str, context: Admin, if_match: IfMatch = None) -> None:
+async def delete_agent(name: str, context: CanAdminister, if_match: IfMatch = None) -> None:
     """Delete an agent. Its sessions are invalid until one of the same name is created."""
     await agents.delete_agent(context.node, context.caller, name, if_match)
 
 
 @router.get("/agents/{name}/revisions")
-async def list_revisions(name: str, context: Anyone, window: Paged) -> Page[AgentRevision]:
+async def list_revisions(name: str, context: CanRead, window: Paged) -> Page[AgentRevision]:
     """List an agent's revisions, oldest first."""
     return await context.node.read(lambda tx: agents.list_revisions(tx, name, window))
 
 
 @router.post("/apply")
-async def apply_agents(body: ApplyRequest, context: Admin) -> Applied:
+async def apply_agents(body: ApplyRequest, context: CanAdminister) -> Applied:
     """Make agents match whole definitions, all or none. An unchanged one gets no revision."""
     return await agents.apply_agents(context.node, context.caller, body)

@@ -5,7 +5,13 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from midflight.types import Models, Page, Policy, PolicyRequest, Provider, Worker
-from midflight_api.context import Admin, Anyone, IfMatch, Paged, v1_router
+from midflight_api.context import (
+    CanAdminister,
+    CanRead,
+    IfMatch,
+    Paged,
+    v1_router,
+)
 from midflight_shared.cluster import providers, workers
 from midflight_shared.fleet import policy
 from midflight_shared.store.paging import Window, page_in_memory
@@ -14,7 +20,7 @@ router = v1_router("cluster")
 
 
 @router.get("/providers")
-async def list_providers(context: Anyone, window: Paged) -> Page[Provider]:
+async def list_providers(context: CanRead, window: Paged) -> Page[Provider]:
     """List the providers, with how each applies every config key and when a change bites."""
     return page_in_memory(await context.node.read(providers.list_providers), window)
 
@@ -22,7 +28,7 @@ async def list_providers(context: Anyone, window: Paged) -> Page[Provider]:
 @router.get("/providers/{name}/models")
 async def list_models(
     name: str,
-    context: Anyone,
+    context: CanRead,
     refresh: bool = False,
     limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
     after: str | None = None,
@@ -32,13 +38,13 @@ async def list_models(
 
 
 @router.get("/workers")
-async def list_workers(context: Anyone, window: Paged) -> Page[Worker]:
+async def list_workers(context: CanRead, window: Paged) -> Page[Worker]:
     """List the workers and their load."""
     return page_in_memory(await context.node.read(workers.list_workers), window)
 
 
 @router.get("/policy")
-async def get_policy(context: Anyone, response: Response) -> Policy:
+async def get_policy(context: CanRead, response: Response) -> Policy:
     """Read the cluster's limits, and how many live sessions have yet to confirm them."""
     current = await context.node.read(policy.get_policy)
     response.headers["ETag"] = current.etag
@@ -47,7 +53,7 @@ async def get_policy(context: Anyone, response: Response) -> Policy:
 
 @router.put("/policy")
 async def put_policy(
-    body: PolicyRequest, context: Admin, response: Response, if_match: IfMatch = None
+    body: PolicyRequest, context: CanAdminister, response: Response, if_match: IfMatch = None
 ) -> Policy:
     """Replace the cluster's limits. One that is left out is lifted."""
     current = await policy.put_policy(context.node, context.caller, body, if_match)

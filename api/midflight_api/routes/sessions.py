@@ -15,7 +15,15 @@ from midflight.types import (
     SessionRequest,
     When,
 )
-from midflight_api.context import Anyone, ClientId, IfMatch, Paged, v1_router
+from midflight_api.context import (
+    CanRead,
+    CanWork,
+    ClientId,
+    Idempotent,
+    IfMatch,
+    Paged,
+    v1_router,
+)
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions import clients, lifecycle
 from midflight_shared.sessions.edits import reconfigure
@@ -25,17 +33,17 @@ router = v1_router("sessions")
 
 @router.post("/sessions", status_code=201)
 async def create_session(
-    body: SessionRequest, context: Anyone, response: Response
+    body: SessionRequest, context: CanWork, idempotency: Idempotent, response: Response
 ) -> CreatedSession:
     """Create a session. Its process starts with the first prompt."""
-    session = await lifecycle.create_session(context.node, context.caller, body)
+    session = await lifecycle.create_session(context.node, context.caller, body, idempotency)
     response.headers.update({"ETag": session.etag, "Location": f"/v1/sessions/{session.id}"})
     return session
 
 
 @router.get("/sessions")
 async def list_sessions(
-    context: Anyone,
+    context: CanRead,
     window: Paged,
     status: str | None = None,
     provider: str | None = None,
@@ -59,7 +67,7 @@ async def list_sessions(
 
 
 @router.get("/sessions/{session_id}")
-async def get_session(session_id: str, context: Anyone, response: Response) -> Session:
+async def get_session(session_id: str, context: CanRead, response: Response) -> Session:
     """Read a session: its desired config, beside what its process holds."""
     session = await lifecycle.get_session(context.node, context.caller, session_id)
     response.headers["ETag"] = session.etag
@@ -67,7 +75,7 @@ async def get_session(session_id: str, context: Anyone, response: Response) -> S
 
 
 @router.delete("/sessions/{session_id}", status_code=204)
-async def close_session(session_id: str, context: Anyone, client_id: ClientId = None) -> None:
+async def close_session(session_id: str, context: CanWork, client_id: ClientId = None) -> None:
     """Close a session, ending its turns and its process. The transcript stays."""
     await lifecycle.close_session(context.node, context.caller, session_id, client_id)
 
@@ -76,7 +84,7 @@ async def close_session(session_id: str, context: Anyone, client_id: ClientId = 
 async def configure_session(
     session_id: str,
     patch: Annotated[Config, Body()],
-    context: Anyone,
+    context: CanWork,
     response: Response,
     when: When = "auto",
     if_match: IfMatch = None,
@@ -97,7 +105,7 @@ async def configure_session(
 
 
 @router.post("/sessions/{session_id}/resume")
-async def resume(session_id: str, context: Anyone, client_id: ClientId = None) -> Attachment:
+async def resume(session_id: str, context: CanWork, client_id: ClientId = None) -> Attachment:
     """Get a valid client id: the one sent, if it still is, or else a new one."""
     return await context.node.write(
         lambda tx: clients.resume(tx, context.caller, session_id, client_id)
@@ -105,7 +113,7 @@ async def resume(session_id: str, context: Anyone, client_id: ClientId = None) -
 
 
 @router.post("/sessions/{session_id}/heartbeat")
-async def heartbeat(session_id: str, context: Anyone, client_id: ClientId = None) -> Heartbeat:
+async def heartbeat(session_id: str, context: CanWork, client_id: ClientId = None) -> Heartbeat:
     """Keep a client id from expiring."""
     return await context.node.write(
         lambda tx: clients.heartbeat(tx, context.caller, session_id, client_id)
@@ -113,6 +121,6 @@ async def heartbeat(session_id: str, context: Anyone, client_id: ClientId = None
 
 
 @router.post("/sessions/{session_id}/detach", status_code=204)
-async def detach(session_id: str, context: Anyone, client_id: ClientId = None) -> None:
+async def detach(session_id: str, context: CanWork, client_id: ClientId = None) -> None:
     """Give up a client id. The session goes on."""
     await context.node.write(lambda tx: clients.detach(tx, context.caller, session_id, client_id))

@@ -5,7 +5,14 @@ from typing import Annotated
 from fastapi import Header, Query, Response
 
 from midflight.types import Approval, ApprovalAnswer, Interrupted, Page, Turn, TurnRequest
-from midflight_api.context import Anyone, ClientId, Paged, v1_router
+from midflight_api.context import (
+    CanRead,
+    CanWork,
+    ClientId,
+    IdempotencyKey,
+    Paged,
+    v1_router,
+)
 from midflight_api.streams import EventStream, TranscriptDownload, describe_stream
 from midflight_shared.access.callers import find_session
 from midflight_shared.errors import Refusal
@@ -18,8 +25,8 @@ router = v1_router("turns")
 async def submit_turn(
     session_id: str,
     body: TurnRequest,
-    context: Anyone,
-    key: Annotated[str | None, Header(alias="Idempotency-Key", max_length=255)] = None,
+    context: CanWork,
+    key: IdempotencyKey = None,
     client_id: ClientId = None,
 ) -> Turn:
     """Queue a prompt. The same `Idempotency-Key` returns the same turn."""
@@ -32,7 +39,7 @@ async def submit_turn(
 
 @router.get("/sessions/{session_id}/turns")
 async def list_turns(
-    session_id: str, context: Anyone, window: Paged, status: str | None = None
+    session_id: str, context: CanRead, window: Paged, status: str | None = None
 ) -> Page[Turn]:
     """List a session's turns, oldest first."""
     return await context.node.read(
@@ -41,7 +48,7 @@ async def list_turns(
 
 
 @router.get("/sessions/{session_id}/turns/{turn_id}")
-async def get_turn(session_id: str, turn_id: str, context: Anyone) -> Turn:
+async def get_turn(session_id: str, turn_id: str, context: CanRead) -> Turn:
     """Read a turn, with the config that it ran under."""
     return await context.node.read(
         lambda tx: turns.get_turn(tx, context.caller, session_id, turn_id)
@@ -50,7 +57,7 @@ async def get_turn(session_id: str, turn_id: str, context: Anyone) -> Turn:
 
 @router.delete("/sessions/{session_id}/turns/{turn_id}", status_code=204)
 async def cancel_turn(
-    session_id: str, turn_id: str, context: Anyone, client_id: ClientId = None
+    session_id: str, turn_id: str, context: CanWork, client_id: ClientId = None
 ) -> None:
     """Cancel a queued turn."""
     await context.node.write(
@@ -59,7 +66,7 @@ async def cancel_turn(
 
 
 @router.post("/sessions/{session_id}/interrupt", status_code=202)
-async def interrupt(session_id: str, context: Anyone, client_id: ClientId = None) -> Interrupted:
+async def interrupt(session_id: str, context: CanWork, client_id: ClientId = None) -> Interrupted:
     """Stop the current turn, also one whose process is still starting. Later turns still run."""
     return await context.node.write(
         lambda tx: turns.interrupt_session(tx, context.caller, session_id, client_id)
@@ -73,7 +80,7 @@ async def interrupt(session_id: str, context: Anyone, client_id: ClientId = None
 )
 async def follow_events(
     session_id: str,
-    context: Anyone,
+    context: CanRead,
     after: Annotated[int, Query(ge=0)] = 0,
     last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,
 ) -> EventStream:
@@ -87,7 +94,7 @@ async def follow_events(
 
 
 @router.get("/sessions/{session_id}/transcript", response_class=TranscriptDownload)
-async def export_transcript(session_id: str, context: Anyone) -> TranscriptDownload:
+async def export_transcript(session_id: str, context: CanRead) -> TranscriptDownload:
     """Download the events stored so far, one `Event` a line."""
     session = await context.node.read(lambda tx: find_session(tx, context.caller, session_id))
     return TranscriptDownload(context.streams.export(session))
@@ -95,7 +102,7 @@ async def export_transcript(session_id: str, context: Anyone) -> TranscriptDownl
 
 @router.get("/approvals")
 async def list_approvals(
-    context: Anyone, window: Paged, session_id: str | None = None
+    context: CanRead, window: Paged, session_id: str | None = None
 ) -> Page[Approval]:
     """List the pending approvals."""
     return await context.node.read(
@@ -104,6 +111,6 @@ async def list_approvals(
 
 
 @router.post("/approvals/{approval_id}")
-async def answer_approval(approval_id: str, body: ApprovalAnswer, context: Anyone) -> Approval:
+async def answer_approval(approval_id: str, body: ApprovalAnswer, context: CanWork) -> Approval:
     """Allow or deny a tool call. The first answer wins."""
     return await approvals.answer_approval(context.node, context.caller, approval_id, body.decision)

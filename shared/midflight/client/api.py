@@ -47,10 +47,13 @@ class Api(Generic[Handle]):
         agent: str | None = None,
         config: Config | None = None,
         labels: Mapping[str, str] | None = None,
+        idempotency_key: str | None = None,
     ) -> Handle:
         """Create a session on a provider or from an agent. Its process starts with a prompt."""
         body = present(provider=provider, agent=agent, config=config, labels=labels)
-        created = await self._http.fetch(types.CreatedSession, "POST", path("sessions"), body)
+        created = await self._http.create(
+            types.CreatedSession, path("sessions"), body, idempotency_key
+        )
         return self._session_type(self._http, created.id, created.client_id)
 
     def session(self, session_id: str, *, client_id: str | None = None) -> Handle:
@@ -111,10 +114,15 @@ class Api(Generic[Handle]):
 
     @call
     async def create_agent(
-        self, name: str, provider: str | None = None, *, config: Config | None = None
+        self,
+        name: str,
+        provider: str | None = None,
+        *,
+        config: Config | None = None,
+        idempotency_key: str | None = None,
     ) -> types.Agent:
         body = present(name=name, provider=provider, config=config)
-        return await self._http.fetch(types.Agent, "POST", path("agents"), body)
+        return await self._http.create(types.Agent, path("agents"), body, idempotency_key)
 
     @call
     async def agents(self) -> list[types.Agent]:
@@ -157,10 +165,11 @@ class Api(Generic[Handle]):
         *,
         dry_run: bool = False,
         when: When = "auto",
+        idempotency_key: str | None = None,
     ) -> types.Applied:
         """Store whole agent definitions, all or none."""
         body = {"agents": agents, "dry_run": dry_run, "when": when}
-        return await self._http.fetch(types.Applied, "POST", path("apply"), body)
+        return await self._http.create(types.Applied, path("apply"), body, idempotency_key)
 
     # Rollouts
 
@@ -174,10 +183,16 @@ class Api(Generic[Handle]):
 
     @call
     async def start_rollout(
-        self, selector: Selection, config: Config, *, canary: int | None = None, when: When = "auto"
+        self,
+        selector: Selection,
+        config: Config,
+        *,
+        canary: int | None = None,
+        when: When = "auto",
+        idempotency_key: str | None = None,
     ) -> types.Rollout:
         body = present(selector=selector, config=config, canary=canary, when=when)
-        return await self._http.fetch(types.Rollout, "POST", path("rollouts"), body)
+        return await self._http.create(types.Rollout, path("rollouts"), body, idempotency_key)
 
     @call
     async def rollouts(self, *, limit: int | None = None) -> list[types.Rollout]:
@@ -214,6 +229,11 @@ class Api(Generic[Handle]):
     async def promote_rollout(self, rollout_id: str) -> types.Rollout:
         """Go on past the canaries, or after a pause."""
         return await self._steer(rollout_id, "promote")
+
+    @call
+    async def resume_rollout(self, rollout_id: str) -> types.Rollout:
+        """End a pause, and go back to the phase before it."""
+        return await self._steer(rollout_id, "resume")
 
     @call
     async def pause_rollout(self, rollout_id: str) -> types.Rollout:
@@ -263,9 +283,11 @@ class Api(Generic[Handle]):
         return await self._http.fetch(types.Policy, "PUT", path("policy"), body, headers=headers)
 
     @call
-    async def create_token(self, name: str, role: types.Role) -> types.IssuedToken:
+    async def create_token(
+        self, name: str, role: types.Role, *, idempotency_key: str | None = None
+    ) -> types.IssuedToken:
         body = {"name": name, "role": role}
-        return await self._http.fetch(types.IssuedToken, "POST", path("tokens"), body)
+        return await self._http.create(types.IssuedToken, path("tokens"), body, idempotency_key)
 
     @call
     async def tokens(self) -> list[types.Token]:

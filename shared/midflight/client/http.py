@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mappi
 from contextlib import aclosing, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import quote
+from uuid import uuid4
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -125,6 +126,27 @@ class Http:
         **options: Any,
     ) -> Body:
         return parse(model, (await self.send(method, route, body, **options)).content)
+
+    async def create(
+        self, model: type[Body], route: str, body: Mapping[str, Any], key: str | None
+    ) -> Body:
+        """POST under an idempotency key, and again under the same key if the reply is lost."""
+        headers = {"Idempotency-Key": key or uuid4().hex}
+        in_doubt = False
+
+        def worth_repeating(error: MidflightError) -> bool:
+            # A server that was never reached has created nothing, and is reported at once.
+            nonlocal in_doubt
+            in_doubt |= not isinstance(error.__cause__, httpx.ConnectError | httpx.ConnectTimeout)
+            return in_doubt and isinstance(error, Unreachable)
+
+        try:
+            return await self.persist(
+                lambda: self.fetch(model, "POST", route, body, headers=headers), worth_repeating
+            )
+        except MidflightError as error:
+            error.idempotency_key = headers["Idempotency-Key"]
+            raise
 
     async def collect(
         self, page_model: type[Page[Body]], route: str, limit: int | None = None, **query: Any

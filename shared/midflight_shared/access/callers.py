@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, true
+from sqlalchemy import ColumnElement, false, true
 
+from midflight_shared.access.roles import Permission, grants, roles_with
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
@@ -15,15 +16,35 @@ class Caller:
     role: str
     token_id: str | None = None  # None for the admin token of the settings
 
+    def may(self, permission: Permission) -> bool:
+        return grants(self.role, permission)
+
     @property
     def is_admin(self) -> bool:
-        return self.role == "admin"
+        return self.may(Permission.ADMINISTER)
 
     def sees(self, session: SessionRow) -> bool:
-        return self.role != "member" or session.created_by == self.name
+        own = self.may(Permission.READ) and session.created_by == self.name
+        return own or self.may(Permission.SEE_ALL)
 
     def visible_sessions(self) -> ColumnElement[bool]:
-        return SESSIONS.c.created_by == self.name if self.role == "member" else true()
+        return self.visible(own=SESSIONS.c.created_by == self.name)
+
+    def visible(self, *, own: ColumnElement[bool]) -> ColumnElement[bool]:
+        """The rows of a table that the caller sees, given which of them are its own."""
+        if self.may(Permission.SEE_ALL):
+            return true()
+        return own if self.may(Permission.READ) else false()
+
+
+def authorize(caller: Caller, permission: Permission | None, action: str = "do this") -> None:
+    """Refuse whatever is not granted. Nobody may do a thing that names no permission."""
+    if permission is None:
+        raise Refusal(403, "forbidden", f"No token may {action}.")
+    if not caller.may(permission):
+        roles = " or ".join(roles_with(permission))
+        detail = f"Only the role {roles} may {action}; this token's role is {caller.role}."
+        raise Refusal(403, "forbidden", detail)
 
 
 def find_session(tx: Tx, caller: Caller, session_id: str) -> SessionRow:

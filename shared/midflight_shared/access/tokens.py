@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, delete, or_, select
 from midflight.types import IssuedToken, Page, Token, TokenRequest
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
+from midflight_shared.access.roles import ADMIN_ROLE, Permission, grants
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.ids import new_id
 from midflight_shared.node import Node
@@ -17,7 +18,7 @@ from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.access import TOKENS, TokenRow
 from midflight_shared.store.unit import Tx
 
-ADMIN = Caller("admin", "admin")
+ADMIN = Caller("admin", ADMIN_ROLE)
 
 _BY_DIGEST = select(TOKENS).where(TOKENS.c.digest == bindparam("digest"))
 
@@ -40,8 +41,9 @@ def revoked_among(tx: Tx, token_ids: set[str]) -> set[str]:
 
 
 def issue_token(tx: Tx, caller: Caller, request: TokenRequest) -> IssuedToken:
-    if request.name == ADMIN.name and request.role == "member":
-        raise Refusal(400, "invalid_request", f"name: {ADMIN.name!r} cannot be a member")
+    # Sessions belong to a name, so this one would get the admin's.
+    if request.name == ADMIN.name and not grants(request.role, Permission.SEE_ALL):
+        raise Refusal(400, "invalid_request", f"name: {ADMIN.name!r} cannot be a {request.role}")
     token = f"mf_{secrets.token_urlsafe(32)}"
     row = TokenRow(
         id=new_id("tok"), digest=_digest(token.encode()), created_at=tx.now, **dict(request)

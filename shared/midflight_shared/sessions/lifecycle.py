@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, select
 from midflight.types import CreatedSession, Page, Session, SessionRequest
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, find_session
+from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.cluster.catalogs import Catalogs, require_program
 from midflight_shared.cluster.jobs import answer_seconds, ask_owner, await_job
 from midflight_shared.errors import InvalidConfig, NotFound, Refusal
@@ -67,9 +68,13 @@ def session_view(session: SessionRow) -> Session:
     return Session.model_validate(_fields(session))
 
 
-async def create_session(node: Node, caller: Caller, request: SessionRequest) -> CreatedSession:
+async def create_session(
+    node: Node, caller: Caller, request: SessionRequest, idempotency: Idempotency = NO_KEY
+) -> CreatedSession:
     catalogs = Catalogs(node)
-    return await catalogs.write(lambda tx: insert_session(tx, catalogs, caller, request))
+    return await catalogs.write(
+        idempotency.once(CreatedSession, lambda tx: insert_session(tx, catalogs, caller, request))
+    )
 
 
 def insert_session(

@@ -1,8 +1,8 @@
-"""Tokens, and the audit log."""
+"""Tokens, idempotency keys, and the audit log."""
 
 from typing import Any
 
-from sqlalchemy import Double
+from sqlalchemy import Double, LargeBinary
 from sqlmodel import Field, SQLModel
 
 from midflight_shared.store.tables.columns import Json, table_of
@@ -18,6 +18,15 @@ class TokenRow(SQLModel, table=True):
     created_at: float = Field(sa_type=Double)
 
 
+class IdempotencyKeyRow(SQLModel, table=True):
+    __tablename__ = "idempotency_keys"
+
+    id: str = Field(primary_key=True)  # a digest of the caller, the path and the key
+    body_digest: str
+    sealed_reply: bytes = Field(default=b"", sa_type=LargeBinary)  # it may hold a new token
+    created_at: float = Field(sa_type=Double, index=True)
+
+
 class AuditRow(SQLModel, table=True):
     __tablename__ = "audit"
 
@@ -31,4 +40,5 @@ class AuditRow(SQLModel, table=True):
 
 
 TOKENS = table_of(TokenRow)
+IDEMPOTENCY_KEYS = table_of(IdempotencyKeyRow)
 AUDIT = table_of(AuditRow)

@@ -26,7 +26,7 @@ async function openNewAgent() {
     submit: "Create agent",
     content: [field("Name", name, "Letters, digits and . _ @ -"), field("Provider", provider)],
     async task() {
-      const agent = await api.post("/agents", { name: name.value.trim(), provider: provider.value });
+      const agent = await api.create("/agents", { name: name.value.trim(), provider: provider.value });
       location.hash = path`#/agents/${agent.name}`;
     },
   });

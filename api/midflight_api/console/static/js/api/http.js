@@ -65,7 +65,25 @@ async function call(method, route, options) {
   return response.status === 204 ? null : response.json();
 }
 
+export function newIdempotencyKey() {
+  // crypto.randomUUID is missing on plain http, except on localhost.
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
+}
+
+/** Request → its key, until it succeeds. A refusal leaves a key unused. */
+const inDoubt = new Map();
+
+/** A POST that creates one thing, however often it is sent again after a lost answer. */
+async function create(route, body) {
+  const request = JSON.stringify([route, body]);
+  if (!inDoubt.has(request)) inDoubt.set(request, newIdempotencyKey());
+  const created = await call("POST", route, { body, headers: { "Idempotency-Key": inDoubt.get(request) } });
+  inDoubt.delete(request);
+  return created;
+}
+
 export const api = {
+  create,
   get: (route, query) => call("GET", route, { query }),
   post: (route, body, options) => call("POST", route, { body, ...options }),
   patch: (route, body, options) => call("PATCH", route, { body, ...options }),

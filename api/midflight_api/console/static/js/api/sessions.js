@@ -2,11 +2,6 @@
 
 import { api, path } from "./http.js";
 
-export function newIdempotencyKey() {
-  // crypto.randomUUID is missing on plain http, except on localhost.
-  return crypto.getRandomValues(new Uint32Array(4)).join("-");
-}
-
 export function sendPrompt(sessionId, prompt, key) {
   return api.post(path`/sessions/${sessionId}/turns`, { prompt }, { headers: { "Idempotency-Key": key } });
 }

@@ -11,14 +11,14 @@ import { field, namedOptions, select, textInput } from "../ui/inputs.js";
 const DEMO_PROMPT = "Give me the tour.";
 
 export async function startSession(request) {
-  const { id } = await api.post("/sessions", request);
+  const { id } = await api.create("/sessions", request);
   location.hash = path`#/sessions/${id}`;
 }
 
 export function demoButton(style, providers) {
   const demo = providers.find((provider) => provider.demo);
   return demo && button(style, [icon("play"), "Run the demo"], async () => {
-    const { id } = await api.post("/sessions", { provider: demo.name });
+    const { id } = await api.create("/sessions", { provider: demo.name });
     await sendPrompt(id, DEMO_PROMPT, newIdempotencyKey());
     location.hash = path`#/sessions/${id}?settings`;
   });

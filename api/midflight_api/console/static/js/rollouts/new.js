@@ -87,7 +87,7 @@ function showPreview(node, request, result, index) {
   if (!total) return render(node, empty("No open session matches", "A session must match every field that you fill in."));
   const shown = items.slice(index * PAGE_SIZE, (index + 1) * PAGE_SIZE);
   const start = async () => {
-    const { id } = await api.post("/rollouts", request);
+    const { id } = await api.create("/rollouts", request);
     location.hash = path`#/rollouts/${id}`;
   };
   render(node,

@@ -1,8 +1,8 @@
 // The prompt box, with the queue and the approvals above it.
 
 import { account } from "../api/account.js";
-import { api, path } from "../api/http.js";
-import { newIdempotencyKey, sendPrompt } from "../api/sessions.js";
+import { api, newIdempotencyKey, path } from "../api/http.js";
+import { sendPrompt } from "../api/sessions.js";
 import { approvalCard } from "../approvals/card.js";
 import { h, render } from "../lib/dom.js";
 import { clip } from "../lib/format.js";
