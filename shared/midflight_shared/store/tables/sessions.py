@@ -28,6 +28,7 @@ class SessionRow(SQLModel, table=True):
     __table_args__ = (
         partial_index("owned_sessions", "worker_id", where="worker_id IS NOT NULL"),
         partial_index("unplaced_sessions", "id", where="worker_id IS NULL AND queued_turns > 0"),
+        Index("places_by_caller", "created_by", "placed_at"),
     )
 
     id: str = Field(primary_key=True)
@@ -56,6 +57,10 @@ class SessionRow(SQLModel, table=True):
     epoch: int = 0
     wakes: int = 0  # rises with every wake-up, so that the owner's sweep sees a lost one
     write_mark: str | None = None  # the owner's last commit, to settle one that ended in doubt
+    placed_at: float | None = Field(default=None, sa_type=Double)  # when it last got an owner
+    waiting_since: float | None = Field(default=None, sa_type=Double)  # for an owner
+    waiting_reason: str | None = None  # why it has none
+    failed_starts: int = 0  # in a row, for want of something on a worker's host
 
     observed: Observation | None = Field(default=None, sa_type=Json)
     held_secrets: dict[str, int] = Field(default={}, sa_type=Json)  # from spawn to exit
