@@ -31,8 +31,11 @@ class GuardedRoute(APIRoute):
 
     @property
     def permission(self) -> Permission | None:
-        calls = (dependency.call for dependency in self.dependant.dependencies)
-        return next((call.permission for call in calls if isinstance(call, Needs)), None)
+        for dependency in self.dependant.dependencies:
+            declared: object = dependency.call
+            if isinstance(declared, Needs):
+                return declared.permission
+        return None
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

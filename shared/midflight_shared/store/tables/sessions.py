@@ -19,6 +19,7 @@ class Observation(TypedDict):
     background: bool
     generation: int
     version: NotRequired[str | None]
+    outdated: NotRequired[list[str]]  # keys that it holds in name only, such as an edited skill
 
 
 class SessionRow(SQLModel, table=True):

@@ -39,7 +39,8 @@ export async function rolloutPage(page) {
       status === "rolled_back" && mayHaveKept && action("", "Restore looser permissions", confirmRollback),
       ["running", "canary"].includes(status) && action("", "Pause", () => command("pause")),
       status === "canary" && action(".primary", "Promote", () => command("promote")),
-      status === "paused" && action(".primary", "Resume", () => command("promote")),
+      status === "paused" && action("", "Promote", () => command("promote")),
+      status === "paused" && action(".primary", "Resume", () => command("resume")),
     ];
   }
 
