@@ -23,6 +23,7 @@ from midflight_api.routes import (
     turns,
 )
 from midflight_api.streams import Streams
+from midflight_shared.fleet.catch_up import catch_up
 from midflight_shared.node import Node
 from midflight_shared.operations.metrics.meter import Meter
 from midflight_shared.operations.sweep import sweep
@@ -53,6 +54,7 @@ def create_app(node: Node) -> FastAPI:
                 tasks.create_task(every(seconds / 2, streams.notice_missed_events)),
                 tasks.create_task(every(seconds, streams.end_revoked_streams)),
                 tasks.create_task(every(heartbeat_seconds, streams.send_heartbeats)),
+                tasks.create_task(every(seconds, lambda: catch_up(node))),
                 # Also here, so that a lost turn ends even when no worker is left.
                 tasks.create_task(every(seconds, lambda: sweep(node))),
             ]

@@ -3,17 +3,22 @@
 import json
 import unicodedata
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 import typer
 from hypothesis import given
 from hypothesis import strategies as st
 
+from midflight.cli import patches
 from midflight.cli.chat.conversation import as_prompt
 from midflight.cli.chat.narration import Narrator
-from midflight.cli.options import parse_patch
+from midflight.cli.options import split_pairs
 from midflight.cli.output import harmless, text
 from midflight.client.events import Frames, SessionEvent
+from midflight_shared.cluster.providers import describe_keys
+from midflight_shared.rules.providers import claude
+from midflight_shared.rules.providers.traits import Catalog
 
 awkward_text = st.text(st.sampled_from("a\n\r\x1b\x9b\x85\u2028\u202e[]/:é") | st.characters())
 any_json = st.recursive(
@@ -54,14 +59,20 @@ def test_an_update_of_any_shape_can_be_shown(kind, fields):
     assert "\x1b" not in text(event.text, *Narrator().note(event)).plain
 
 
+def parse_patch(words):
+    provider = SimpleNamespace(keys=describe_keys(claude.TRAITS, Catalog()))
+    return patches.parse_patch(split_pairs(words), [provider])
+
+
 def test_a_key_decides_how_its_value_is_read():
-    words = ["model=4", "instructions=[a]=b", "effort=null", "max_model_calls=3"]
+    words = ["model=4", "instructions=[a]=b", "effort=null", "max_model_calls=3", "sandbox=True"]
     words += ["disabled_tools=Bash, Edit", 'skills=["a,b"]', 'api_key={"secret": "s"}']
     assert parse_patch(words) == {
         "model": "4",
         "instructions": "[a]=b",
         "effort": None,
         "max_model_calls": 3,
+        "sandbox": True,
         "disabled_tools": ["Bash", "Edit"],
         "skills": ["a,b"],
         "api_key": {"secret": "s"},

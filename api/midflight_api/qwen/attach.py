@@ -73,7 +73,7 @@ def create_or_join(
     joined = _first_open(tx, [s for s in shared if s.config["workspace"] == str(folder)])
     if not joined:
         try:
-            workspace = check_workspace(tx.settings, caller, str(folder), None)
+            workspace = check_workspace(tx, catalogs, caller, str(folder), None)
             config = {**config, "workspace": workspace}
         except ValueError as error:
             if folder != bound_workspace(tx.settings):

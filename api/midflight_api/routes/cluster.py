@@ -14,6 +14,7 @@ from midflight_api.context import (
 )
 from midflight_shared.cluster import providers, workers
 from midflight_shared.fleet import policy
+from midflight_shared.sessions.lifecycle import get_session
 from midflight_shared.store.paging import Window, page_in_memory
 
 router = v1_router("cluster")
@@ -30,11 +31,19 @@ async def list_models(
     name: str,
     context: CanRead,
     refresh: bool = False,
+    session_id: Annotated[
+        str | None, Query(description="List them for this session's key.")
+    ] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
     after: str | None = None,
 ) -> Models:
     """List a provider's models and their efforts. A worker probes it if need be."""
-    return await providers.list_models(context.node, name, Window(limit, after), refresh=refresh)
+    config = {}
+    if session_id:
+        config = (await get_session(context.node, context.caller, session_id)).config
+    return await providers.list_models(
+        context.node, name, config, Window(limit, after), refresh=refresh
+    )
 
 
 @router.get("/workers")
@@ -55,7 +64,10 @@ async def get_policy(context: CanRead, response: Response) -> Policy:
 async def put_policy(
     body: PolicyRequest, context: CanAdminister, response: Response, if_match: IfMatch = None
 ) -> Policy:
-    """Replace the cluster's limits. One that is left out is lifted."""
+    """Replace the cluster's limits.
+
+    `max_permission_mode` and `disabled_tools` are lifted if left out. The others then stay.
+    """
     current = await policy.put_policy(context.node, context.caller, body, if_match)
     response.headers["ETag"] = current.etag
     return current

@@ -10,6 +10,7 @@ import typer
 from midflight.cli import options
 from midflight.cli.options import Json, connect
 from midflight.cli.output import ago, print_json, print_table, say, state, tally
+from midflight.cli.patches import read_patch
 
 if TYPE_CHECKING:
     from midflight.types import Applied, Conflict
@@ -104,7 +105,7 @@ def set_keys(
     as_json: Json = False,
 ) -> None:
     """Change some of an agent's keys. Its open sessions follow."""
-    patch = options.parse_patch(settings)
+    patch = read_patch(settings)
     edited = connect().configure_agent(name, patch, when=when)
     if as_json:
         print_json(edited)

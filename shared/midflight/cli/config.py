@@ -6,6 +6,7 @@ import typer
 
 from midflight.cli import options
 from midflight.cli.output import Part, print_json, print_table, shown, state
+from midflight.cli.patches import read_patch
 from midflight.errors import ApiError, ReconfigureFailed
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def config(
 
     Exits with 1 if any key was unsupported or failed.
     """
-    patch = options.parse_patch(settings)
+    patch = read_patch(settings)
     handle = options.find_session(options.connect(), session)
     if not patch:
         found = handle.get()
@@ -63,7 +64,7 @@ def outcome_rows(patch: "Config", result: "Reconfigured") -> list[list[Part | No
             key,
             shown((patch if bucket == "unsupported" else stored).get(key)),
             state(bucket),
-            result.reasons.get(key),
+            result.reasons.get(key) or result.warnings.get(key),
         ]
         for bucket, keys in buckets.items()
         for key in keys

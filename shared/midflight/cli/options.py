@@ -1,6 +1,5 @@
 """Arguments that several commands take, and their completion."""
 
-import json
 import sys
 from collections.abc import Callable, Iterable
 from functools import wraps
@@ -13,18 +12,10 @@ from midflight.errors import MidflightError
 
 if TYPE_CHECKING:
     from midflight import Client, SessionClient
-    from midflight.types import Config
 
 SESSIONS_PANEL = "Work with sessions"
 FLEET_PANEL = "Change many at once"
 OPERATE_PANEL = "Operate"
-
-_LIST_KEYS = ("disabled_tools", "skills")
-_JSON_KEYS = {
-    "max_model_calls": "a whole number",
-    "mcp_servers": 'JSON, such as \'{"docs": {"url": "https://..."}}\'',
-    "api_key": '\'{"secret": "NAME"}\', never the key itself; store that with `midflight secret`',
-}
 
 
 def connect() -> "Client":
@@ -139,27 +130,8 @@ def split_pairs(words: Iterable[str] | None) -> dict[str, str]:
     return found
 
 
-def parse_patch(words: Iterable[str] | None) -> "Config":
-    """The key decides how its value is read, so `model=4` and `instructions=[a]` stay text."""
-    return {key: _parse_value(key, value) for key, value in split_pairs(words).items()}
-
-
 def split_list(value: str) -> list[str]:
     return [item.strip() for item in value.split(",") if item.strip()]
-
-
-def _parse_value(key: str, value: str) -> Any:
-    if value == "null":
-        return None
-    if key in _LIST_KEYS and not value.lstrip().startswith("["):
-        return split_list(value)
-    if key not in _LIST_KEYS and key not in _JSON_KEYS:
-        return value
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError):
-        wanted = _JSON_KEYS.get(key, "names with commas between them, or a JSON list")
-        raise typer.BadParameter(f"{key} takes {wanted}.") from None
 
 
 def decode(content: bytes, source: str) -> str:

@@ -8,6 +8,7 @@ import typer
 from midflight.cli import options, output
 from midflight.cli.options import Json, connect
 from midflight.cli.output import print_json, print_table, say, state, tally
+from midflight.cli.patches import read_patch
 from midflight.errors import MidflightError
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def start(
 
     Exits with 1 if nothing matches, a session was refused or failed, or it paused or rolled back.
     """
-    patch = options.parse_patch(settings)
+    patch = read_patch(settings)
     client = connect()
     selector = _selector(client, label, agent, provider, session, everything)
     if dry_run:

@@ -8,6 +8,7 @@ from midflight.cli import options
 from midflight.cli.config import print_config
 from midflight.cli.options import Json, SessionId, connect, find_session
 from midflight.cli.output import ago, pairs, print_json, print_table, say, shown, spent, state
+from midflight.cli.patches import read_patch
 
 if TYPE_CHECKING:
     from midflight.types import Decision
@@ -78,7 +79,7 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Create a session and print its id."""
-    config, labels = options.parse_patch(settings), options.split_pairs(label)
+    config, labels = read_patch(settings), options.split_pairs(label)
     session = connect().create_session(provider, agent=agent, config=config, labels=labels)
     if as_json:
         print_json(session.get())

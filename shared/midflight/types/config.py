@@ -6,7 +6,7 @@ the console and the manual take each key's type and description from that schema
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, GetJsonSchemaHandler
+from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
 
 from midflight.types.values import (
     Environment,
@@ -42,6 +42,10 @@ def key(
 
 class ConfigKeys(BaseModel):
     """A config. In a patch, null removes a key."""
+
+    model_config = ConfigDict(
+        field_title_generator=lambda name, _: name.replace("_", " ").capitalize()
+    )
 
     model: Word | None = key("A model's id. Letter case counts.", choices="models")
     effort: Word | None = key(

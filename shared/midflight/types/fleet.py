@@ -22,6 +22,7 @@ class Agent(BaseModel):
     config: Config
     revision: int
     updated_at: datetime
+    warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
     etag: str = Field(description="The value for `If-Match`.")
 
 
@@ -63,6 +64,7 @@ class AppliedAgent(BaseModel):
     action: str = Field(description="`created`, `updated` or `unchanged`.")
     revision: int
     diff: dict[str, Change]
+    warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
     conflicts: list[Conflict] = Field(description="The first 100.")
 
 
@@ -84,16 +86,23 @@ class Secret(BaseModel):
 class PolicyRequest(Request):
     max_permission_mode: str | None = None
     disabled_tools: dict[Name, list[str]] | None = None
+    require_sandbox: bool | None = Field(None, description="Stays as it is if left out.")
+    allowed_providers: list[Name] | None = Field(
+        None, description="Null allows every provider. Stays as it is if left out."
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _allow_what_was_read(cls, body: Any) -> Any:
-        read_only = ("unconfirmed_sessions", "etag")
+        read_only = ("unconfirmed_sessions", "warnings", "etag")
         return {k: v for k, v in body.items() if k not in read_only} if type(body) is dict else body
 
 
 class Policy(BaseModel):
     max_permission_mode: str | None
     disabled_tools: dict[str, list[str]]
+    require_sandbox: bool = False
+    allowed_providers: list[str] | None = None
+    warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
     unconfirmed_sessions: int
     etag: str = Field(description="The value for `If-Match`.")

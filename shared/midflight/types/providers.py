@@ -1,5 +1,7 @@
 """Providers, and the models that they offer."""
 
+from typing import Any
+
 from pydantic import BaseModel, Field
 
 from midflight.types.common import Page
@@ -12,6 +14,7 @@ class KeyInfo(BaseModel):
     admin_only: bool
     bites: str | None = Field(description="When a change takes effect, in words.")
     note: str = Field(description="How it is applied, or why it is unsupported.")
+    value_schema: dict[str, Any] = Field({}, description="The JSON Schema of the key's value.")
 
 
 class ProviderStatus(BaseModel):

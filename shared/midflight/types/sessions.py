@@ -47,6 +47,7 @@ class Session(BaseModel):
 
 
 class CreatedSession(Session):
+    warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
     client_id: str
 
 
@@ -61,6 +62,7 @@ class Reconfigured(BaseModel):
     refused: list[str] = Field(
         [], description="The deferred keys that the live process was given, and did not take."
     )
+    warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
     session: Session
 
 

@@ -9,8 +9,10 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     StringConstraints,
+    Tag,
     model_validator,
 )
 
@@ -83,7 +85,7 @@ Tool = Annotated[Word, AfterValidator(_whole_tool)]
 Host = Annotated[Word, AfterValidator(_tidy_host)]
 _Variable = Annotated[str, StringConstraints(pattern=patterns.SHELL_VARIABLE)]
 _Identifier = Annotated[str, StringConstraints(pattern=patterns.IDENTIFIER)]
-_Address = Annotated[Line, Field(pattern=patterns.WEB_ADDRESS)]
+_Address = Annotated[Line, Field(pattern=patterns.WEB_ADDRESS), Tag("text")]
 
 
 class SecretReference(BaseModel):
@@ -125,10 +127,21 @@ def _naming_each(values: Any) -> Any:
     return values
 
 
+def _form_of(value: Any) -> str:
+    """So that an error speaks of the form that was meant, and not of every form."""
+    fields = dict(value) if isinstance(value, dict | BaseModel) else None
+    return "text" if fields is None else "template" if "template" in fields else "reference"
+
+
+_ByForm = Discriminator(_form_of, custom_error_type="form", custom_error_message="not allowed here")
+_Reference = Annotated[SecretReference, Tag("reference")]
+_Template = Annotated[Template, Tag("template")]
+_Text = Annotated[Text, Tag("text")]
+_Line = Annotated[Line, Tag("text")]
 _Templated = BeforeValidator(_as_template)
 _Named = BeforeValidator(_naming_each)
-_ServerText = Annotated[Text | SecretReference | Template, _Templated]
-_ServerLine = Annotated[Line | SecretReference | Template, _Templated]
+_ServerText = Annotated[_Text | _Reference | _Template, _ByForm, _Templated]
+_ServerLine = Annotated[_Line | _Reference | _Template, _ByForm, _Templated]
 
 
 class McpServer(BaseModel):
@@ -137,10 +150,10 @@ class McpServer(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     type: str | None = Field(None, description="`stdio` or `http`. It can be left out.")
-    command: Annotated[Line | Template, _Templated] | None = None
+    command: Annotated[_Line | _Template, _ByForm, _Templated] | None = None
     args: list[_ServerText] | None = None
     env: Annotated[dict[_Variable, _ServerText], _Named] | None = None
-    url: Annotated[_Address | SecretReference | Template, _Templated] | None = None
+    url: Annotated[_Address | _Reference | _Template, _ByForm, _Templated] | None = None
     headers: Annotated[dict[_Identifier, _ServerLine], _Named] | None = None
 
     @model_validator(mode="after")
@@ -161,5 +174,6 @@ class McpServer(BaseModel):
 
 McpServers = dict[_Identifier, McpServer]
 Environment = Annotated[
-    dict[Annotated[_Variable, AfterValidator(_not_ours)], Text | SecretReference], _Named
+    dict[Annotated[_Variable, AfterValidator(_not_ours)], Annotated[_Text | _Reference, _ByForm]],
+    _Named,
 ]

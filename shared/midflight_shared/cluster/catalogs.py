@@ -1,54 +1,74 @@
-"""What each provider offers: probed by a worker, cached in SQL."""
+"""What a provider offers to one credential: probed by a worker, cached in SQL."""
 
 import hashlib
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 
+import orjson
 from sqlalchemy import bindparam, select
 
 from midflight.types import Config
 from midflight_shared.bus.messages import SWEEP, Task, worker_queue
 from midflight_shared.cluster.jobs import add_job, await_job
+from midflight_shared.cluster.lookups import Lookups
 from midflight_shared.cluster.workers import roster
 from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.catalog import CATALOG_KEYS, catalog_problems
-from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
+from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.store.tables.cluster import CATALOGS, CatalogRow
+from midflight_shared.store.tables.fleet import SECRETS
 from midflight_shared.store.unit import Tx
 
-Value = TypeVar("Value")
+# Some programs list nothing until they have a key, and two keys need not see the same models.
+_CREDENTIAL_KEYS = ("api_key", "env")
 
-_CATALOG = select(CATALOGS).where(CATALOGS.c.provider == bindparam("provider"))
-
-
-class _NeedsProbe(Exception):
-    def __init__(self, provider: str, config: Config) -> None:
-        self.provider = provider
-        # Some agents list nothing until they have a key.
-        self.api_key = config.get("api_key")
+_CATALOG = select(CATALOGS).where(
+    CATALOGS.c.provider == bindparam("provider"), CATALOGS.c.credential == bindparam("credential")
+)
+_VERSION = select(SECRETS.c.version).where(SECRETS.c.name == bindparam("name"))
 
 
-class Catalogs:
-    """The catalogs of one request. Work that needs a probe is rolled back and run again."""
+@dataclass(frozen=True)
+class Subject:
+    """Whose catalog: what a probe is run with, and stored under."""
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._probed: dict[str, Catalog] = {}
+    provider: str
+    config: Config
+    credential: str
+    fingerprint: str
 
-    async def write(self, work: Callable[[Tx], Value]) -> Value:
-        return await self._run(work, writing=True)
 
-    async def read(self, work: Callable[[Tx], Value]) -> Value:
-        return await self._run(work, writing=False)
+def subject_of(tx: Tx, provider: str, config: Config) -> Subject:
+    own = {key: config[key] for key in _CREDENTIAL_KEYS if config.get(key)}
+    credential = _digest(own) if own else ""
+
+    def describe() -> Subject:
+        # Without the provider's `env`, whose values may be credentials or differ between hosts.
+        definition = tx.settings.providers[provider].model_dump(mode="json", exclude={"env"})
+        versions = [tx.connection.scalar(_VERSION, {"name": name}) for _, name in secret_uses(own)]
+        return Subject(provider, own, credential, _digest([definition, versions]))
+
+    return tx.once(("subject", provider, credential), describe)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
+class Catalogs(Lookups):
+    """The catalogs of one request."""
 
     def get(self, tx: Tx, provider: str, config: Config, *, fresh: bool = False) -> Catalog:
-        if provider in self._probed:
-            return self._probed[provider]
-        if fresh or not (cached := cached_catalog(tx, provider, tx.settings.catalog_ttl_seconds)):
-            raise _NeedsProbe(provider, config)
-        return cached
+        subject = subject_of(tx, provider, config)
+        question = (provider, subject.credential)
+        ttl = tx.settings.catalog_ttl_seconds
+        may_recall = not fresh and question not in self._answers
+        if may_recall and (cached := cached_catalog(tx, provider, config, ttl)):
+            return cached
+        return self._answer(question, lambda: self._probe_or_recall(provider, config))
 
     def verify(self, tx: Tx, provider: str, config: Config, touched: Iterable[str]) -> None:
         """Raises `InvalidConfig`, but only on the word of a catalog probed for this request."""
@@ -58,36 +78,41 @@ class Catalogs:
             latest = self.get(tx, provider, config, fresh=True)
             raise InvalidConfig(catalog_problems(config, keys, latest))
 
-    async def _run(self, work: Callable[[Tx], Value], *, writing: bool) -> Value:
-        while True:
-            try:
-                return await (self._node.write(work) if writing else self._node.read(work))
-            except _NeedsProbe as need:
-                self._probed[need.provider] = await self._probe_or_recall(need)
-
-    async def _probe_or_recall(self, need: _NeedsProbe) -> Catalog:
+    async def _probe_or_recall(self, provider: str, config: Config) -> Catalog:
         try:
-            return await probe(self._node, need.provider, need.api_key)
+            return await probe(self._node, provider, config)
         except Refusal:
-            if known := await self._node.read(lambda tx: cached_catalog(tx, need.provider)):
+            if known := await self._node.read(lambda tx: cached_catalog(tx, provider, config)):
                 return known
             raise
 
 
-def fingerprint(definition: ProviderDefinition) -> str:
-    """Leaves out `env`, whose values may be credentials or differ from host to host."""
-    return hashlib.sha256(definition.model_dump_json(exclude={"env"}).encode()).hexdigest()
+def cached_catalog(
+    tx: Tx, provider: str, config: Config, max_age: float = math.inf
+) -> Catalog | None:
+    subject = subject_of(tx, provider, config)
 
-
-def cached_catalog(tx: Tx, provider: str, max_age: float = float("inf")) -> Catalog | None:
     def read() -> tuple[Catalog, float] | None:
-        row = tx.first(CatalogRow, _CATALOG, provider=provider)
-        if row is None or row.fingerprint != fingerprint(tx.settings.providers[provider]):
+        row = tx.first(CatalogRow, _CATALOG, provider=provider, credential=subject.credential)
+        if row is None or row.fingerprint != subject.fingerprint:
             return None
         return Catalog.model_validate(row.catalog), row.probed_at
 
-    found = tx.once(("catalog", provider), read)
+    found = tx.once(("catalog", provider, subject.credential), read)
     return found[0] if found and tx.now - found[1] < max_age else None
+
+
+def store_catalog(tx: Tx, subject: Subject, catalog: Catalog) -> None:
+    key = {"provider": subject.provider, "credential": subject.credential}
+    found = {
+        "fingerprint": subject.fingerprint,
+        "catalog": catalog.model_dump(),
+        "probed_at": tx.now,
+    }
+    if row := tx.first(CatalogRow, _CATALOG, **key):
+        tx.save(row, **found)
+    else:
+        tx.insert(CATALOGS, key | found)
 
 
 def require_program(tx: Tx, provider: str) -> None:
@@ -100,7 +125,7 @@ def require_program(tx: Tx, provider: str) -> None:
         raise Refusal(400, "provider_unavailable", f"No worker can run {provider}: {problems[0]}")
 
 
-async def probe(node: Node, provider: str, api_key: Config | None = None) -> Catalog:
+async def probe(node: Node, provider: str, config: Config) -> Catalog:
     def enqueue(tx: Tx) -> str:
         require_program(tx, provider)
         workers = roster(tx).able_to_run(provider)
@@ -108,10 +133,7 @@ async def probe(node: Node, provider: str, api_key: Config | None = None) -> Cat
             raise _unavailable(provider, "no worker is ready")
         # The latest renewal is the best sign of life.
         worker = max(workers, key=lambda worker: (worker.hearing, worker.expires_at))
-        known_as = fingerprint(tx.settings.providers[provider])
-        job = add_job(
-            tx, node, "probe", worker.id, provider=provider, api_key=api_key, fingerprint=known_as
-        )
+        job = add_job(tx, node, "probe", worker.id, **asdict(subject_of(tx, provider, config)))
         tx.outbox.tasks.append(Task(worker_queue(worker.id), SWEEP, []))
         return job.id
 

@@ -1,11 +1,11 @@
 """What the API says of providers."""
 
-from midflight.types import KeyInfo, Models, Provider, ProviderStatus
+from midflight.types import Config, KeyInfo, Models, Provider, ProviderStatus
 from midflight_shared.cluster.catalogs import Catalogs, cached_catalog, probe
 from midflight_shared.cluster.workers import roster
 from midflight_shared.errors import NotFound
 from midflight_shared.node import Node
-from midflight_shared.rules.keys import ADMIN_KEYS, KEYS, governed_key, why_unsupported
+from midflight_shared.rules.keys import ADMIN_KEYS, KEYS, governed_key, schema_of, why_unsupported
 from midflight_shared.rules.permissions import PERMISSION_KEYS
 from midflight_shared.rules.providers import BUILT_IN, KEYLESS_PROVIDER
 from midflight_shared.rules.providers.traits import Catalog, KeySupport, Traits
@@ -24,7 +24,7 @@ def list_providers(tx: Tx) -> dict[str, Provider]:
             available=bool(roster(tx).able_to_run(name)),
             requires_model=traits.requires_model,
             permission_modes=list(traits.modes),
-            keys=describe_keys(traits, cached_catalog(tx, name) or Catalog()),
+            keys=describe_keys(traits, cached_catalog(tx, name, {}) or Catalog()),
             workers=[
                 ProviderStatus(worker=worker.name, problem=worker.providers[name])
                 for worker in live
@@ -46,13 +46,14 @@ def describe_keys(traits: Traits, catalog: Catalog) -> dict[str, KeyInfo]:
             applied=support.applied if support else None,
             mid_turn=bool(support and support.mid_turn),
             admin_only=key in ADMIN_KEYS,
-            bites=_bites(governed, support) if support else None,
+            bites=_takes_effect(governed, support) if support else None,
+            value_schema=schema_of(key),
             note=support.note if support else why_not or "",
         )
     return described
 
 
-def _bites(key: str, support: KeySupport) -> str:
+def _takes_effect(key: str, support: KeySupport) -> str:
     if support.applied == "rebuild":
         ordinary = "At the next turn, in a new process"
     else:
@@ -62,13 +63,16 @@ def _bites(key: str, support: KeySupport) -> str:
     return f"{ordinary}; a tightening " + ("at once" if support.mid_turn else "stops the turn")
 
 
-async def list_models(node: Node, provider: str, window: Window, *, refresh: bool) -> Models:
+async def list_models(
+    node: Node, provider: str, config: Config, window: Window, *, refresh: bool
+) -> Models:
+    """As they are offered to the credentials in `config`."""
     if provider not in node.settings.providers:
         raise NotFound("provider", provider)
     if refresh:
-        catalog = await probe(node, provider)
+        catalog = await probe(node, provider, config)
     else:
         catalogs = Catalogs(node)
-        catalog = await catalogs.read(lambda tx: catalogs.get(tx, provider, {}))
+        catalog = await catalogs.read(lambda tx: catalogs.get(tx, provider, config))
     page = page_in_order({model.id: model for model in catalog.models}, window)
     return Models(**dict(page), **catalog.model_dump(exclude={"models", "unsupported"}))

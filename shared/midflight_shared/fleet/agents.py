@@ -1,6 +1,8 @@
 """Agents: a named config that many sessions follow."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from sqlalchemy import delete, select, update
@@ -23,18 +25,20 @@ from midflight.types import (
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, require_match
 from midflight_shared.cluster.catalogs import Catalogs
-from midflight_shared.errors import NotFound, Refusal
+from midflight_shared.errors import DatabaseUnavailable, NotFound, Refusal
+from midflight_shared.fleet.catch_up import plan_catch_up
 from midflight_shared.fleet.conflicts import conflicts
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.node import Node
-from midflight_shared.rules.keys import differing, patched
-from midflight_shared.sessions.derivation import AGENT
+from midflight_shared.rules.keys import differing, patched, warnings_of
+from midflight_shared.sessions.derivation import AGENT, with_edit
 from midflight_shared.sessions.gates import (
     check_values,
     refuse_unsupported,
     require_keys,
     with_default_model,
 )
+from midflight_shared.settings import Settings
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.fleet import AGENTS, REVISIONS, AgentRow, RevisionRow
@@ -43,10 +47,15 @@ from midflight_shared.store.unit import Tx
 _URGENCY = ("next_turn", "auto", "now")
 
 
-def _view(agent: AgentRow) -> Agent:
+def _etag(agent: AgentRow) -> str:
     # Revisions start again at 1 when an agent is deleted and created anew.
-    etag = f'"{agent.revision}.{int(agent.updated_at * 1000):x}"'
-    return Agent.model_validate({**columns_of(agent), "etag": etag})
+    return f'"{agent.revision}.{int(agent.updated_at * 1000):x}"'
+
+
+def _view(settings: Settings, agent: AgentRow) -> Agent:
+    traits = settings.traits.get(agent.provider)
+    warnings = warnings_of(agent.config, traits) if traits else {}
+    return Agent.model_validate({**columns_of(agent), "etag": _etag(agent), "warnings": warnings})
 
 
 def _stored(tx: Tx, name: str) -> AgentRow | None:
@@ -57,16 +66,18 @@ def _find(tx: Tx, name: str, if_match: str | None = None) -> AgentRow:
     agent = _stored(tx, name)
     if agent is None:
         raise NotFound("agent", name)
-    require_match(if_match, _view(agent).etag)
+    require_match(if_match, _etag(agent))
     return agent
 
 
 def get_agent(tx: Tx, name: str) -> Agent:
-    return _view(_find(tx, name))
+    return _view(tx.settings, _find(tx, name))
 
 
 def list_agents(tx: Tx, window: Window) -> Page[Agent]:
-    return page_of(read_page(tx, AgentRow, select(AGENTS), AGENTS.c.name, window), _view)
+    return page_of(
+        read_page(tx, AgentRow, select(AGENTS), AGENTS.c.name, window), partial(_view, tx.settings)
+    )
 
 
 def list_revisions(tx: Tx, name: str, window: Window) -> Page[AgentRevision]:
@@ -104,8 +115,16 @@ class _Editor:
         agent = old or AgentRow(
             name=name, provider=provider, config={}, revision=0, updated_by="", updated_at=0
         )
-        accepted = self.accepted(tx, provider, definition.config, {})
-        config = patched({}, with_default_model(tx, self.catalogs, provider, accepted))
+        config = patched({}, self.accepted(tx, provider, definition.config, {}))
+        names_model = "model" in config
+        if (
+            "model" in agent.config
+            and not agent.names_model
+            and tx.settings.traits[provider].requires_model
+        ):
+            config.setdefault("model", agent.config["model"])  # the default of its day
+        config = with_default_model(tx, self.catalogs, provider, config)
+        agent.names_model = names_model
         changes = {key: config.get(key) for key in differing(config, agent.config)}
         self.catalogs.verify(tx, provider, config, changes)
         return agent, changes
@@ -115,10 +134,7 @@ class _Editor:
         slower = _URGENCY[: _URGENCY.index(self._when)]
         keys = [key for key, (when, _) in agent.timing.items() if when in slower]
         if keys:
-            timing = {**agent.timing, **dict.fromkeys(keys, (self._when, tx.now))}
-            tx.connection.execute(
-                update(AGENTS).where(AGENTS.c.name == agent.name), {"timing": timing}
-            )
+            agent.timing = with_edit(agent.timing, keys, self._when, tx.now)
         return bool(keys)
 
     def save(self, tx: Tx, agent: AgentRow, changes: Config) -> AgentRow:
@@ -127,7 +143,8 @@ class _Editor:
             name=agent.name,
             provider=agent.provider,
             config=patched(agent.config, changes),
-            timing={**agent.timing, **dict.fromkeys(changes, (self._when, now))},
+            names_model=agent.names_model,
+            timing=with_edit(agent.timing, changes, self._when, now),
             revision=agent.revision + 1,
             updated_by=by,
             updated_at=now,
@@ -153,15 +170,16 @@ async def create_agent(node: Node, caller: Caller, request: AgentRequest) -> Age
     editor = _Editor(node, caller)
     definition = AgentDefinition(provider=request.provider, config=request.config)
 
-    def create(tx: Tx) -> AgentRow:
+    def create(tx: Tx) -> tuple[AgentRow, str]:
         if _stored(tx, request.name):
             raise Refusal(409, "agent_exists", f"Agent {request.name!r} already exists.")
-        return editor.save(tx, *editor.define(tx, request.name, definition, None))
+        agent = editor.save(tx, *editor.define(tx, request.name, definition, None))
+        # Sessions of a deleted agent of this name come back to life; none of them has a process.
+        return agent, plan_catch_up(tx, agent.name)
 
-    agent = await editor.catalogs.write(create)
-    # Sessions of a deleted agent of this name come back to life; none of them has a process.
-    await await_fanout(node, Notice({}, [agent.name]))
-    return _view(agent)
+    agent, catch_up = await editor.catalogs.write(create)
+    await await_fanout(node, Notice({}, [catch_up]))
+    return _view(node.settings, agent)
 
 
 async def edit_agent(
@@ -169,24 +187,30 @@ async def edit_agent(
 ) -> EditedAgent:
     editor = _Editor(node, caller, when)
 
-    def edit(tx: Tx) -> tuple[AgentRow, list[Conflict], Notice]:
+    def edit(tx: Tx) -> tuple[AgentRow, Config, Notice]:
         agent = _find(tx, name, if_match)
         require_keys(raw)
         changes = editor.accepted(tx, agent.provider, raw, agent.config)
         # Removing a key is always allowed: clearing the model is how an agent is taken offline.
         touched = [key for key, value in changes.items() if value is not None]
         editor.catalogs.verify(tx, agent.provider, patched(agent.config, changes), touched)
-        saved = editor.save(tx, agent, changes)
-        return saved, conflicts(tx, agent, changes), announce(tx, node, [name])
+        agent.names_model |= "model" in touched
+        return editor.save(tx, agent, changes), changes, announce(tx, node, [name])
 
-    agent, in_conflict, notice = await editor.catalogs.write(edit)
+    agent, changes, notice = await editor.catalogs.write(edit)
     heard = await await_fanout(node, notice)
     return EditedAgent(
-        **dict(_view(agent)),
-        conflicts=in_conflict,
+        **dict(_view(node.settings, agent)),
+        conflicts=await _conflicts(node, agent, changes),
         verdicts=heard.verdicts,
         unconfirmed_workers=heard.unconfirmed_workers,
     )
+
+
+async def _conflicts(node: Node, agent: AgentRow, changes: Config) -> list[Conflict]:
+    with suppress(DatabaseUnavailable):  # the edit is stored, so the reply must not be an error
+        return await node.read(lambda tx: conflicts(tx, agent, changes))
+    return []
 
 
 async def delete_agent(node: Node, caller: Caller, name: str, if_match: str | None) -> None:
@@ -204,7 +228,7 @@ async def delete_agent(node: Node, caller: Caller, name: str, if_match: str | No
 async def apply_agents(node: Node, caller: Caller, request: ApplyRequest) -> Applied:
     editor = _Editor(node, caller, request.when)
 
-    def apply_one(tx: Tx, name: str, touched: list[str]) -> AppliedAgent:
+    def apply_one(tx: Tx, name: str, touched: list[str]) -> tuple[AgentRow, AppliedAgent]:
         try:
             agent, changes = editor.define(tx, name, request.agents[name], _stored(tx, name))
         except Refusal as refusal:
@@ -219,10 +243,12 @@ async def apply_agents(node: Node, caller: Caller, request: ApplyRequest) -> App
             key: Change(before=agent.config.get(key), after=new) for key, new in changes.items()
         }
         revision = agent.revision + (action != "unchanged")
-        found = conflicts(tx, agent, changes)
-        return AppliedAgent(name=name, action=action, revision=revision, diff=diff, conflicts=found)
+        warnings = warnings_of(patched(agent.config, changes), tx.settings.traits[agent.provider])
+        return agent, AppliedAgent(
+            name=name, action=action, revision=revision, diff=diff, warnings=warnings, conflicts=[]
+        )
 
-    def apply_all(tx: Tx) -> tuple[list[AppliedAgent], Notice | None]:
+    def apply_all(tx: Tx) -> tuple[list[tuple[AgentRow, AppliedAgent]], Notice | None]:
         touched: list[str] = []
         items = [apply_one(tx, name, touched) for name in sorted(request.agents)]
         return items, announce(tx, node, touched) if touched else None
@@ -231,7 +257,10 @@ async def apply_agents(node: Node, caller: Caller, request: ApplyRequest) -> App
     items, notice = await run(apply_all)
     if notice:
         await await_fanout(node, notice)
-    return Applied(items=items, dry_run=request.dry_run)
+    for agent, item in items:
+        changes = {key: change.after for key, change in item.diff.items()}
+        item.conflicts = await _conflicts(node, agent, changes)
+    return Applied(items=[item for _, item in items], dry_run=request.dry_run)
 
 
 def _located(refusal: Refusal, name: str) -> Refusal:

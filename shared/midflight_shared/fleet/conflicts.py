@@ -1,8 +1,9 @@
 """Sessions whose own model or effort does not go with what their agent now gives them."""
 
 from functools import cache
+from itertools import islice
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Text, bindparam, cast, or_, select
 
 from midflight.types import Config, Conflict
 from midflight_shared.cluster.catalogs import cached_catalog
@@ -22,8 +23,12 @@ _OVERRIDES = (
 
 
 def conflicts(tx: Tx, agent: AgentRow, changes: Config) -> list[Conflict]:
-    """They do not refuse the edit, or any member could block an admin's."""
-    catalog = cached_catalog(tx, agent.provider)
+    """They do not refuse the edit, or any member could block an admin's.
+
+    It may read every session of the agent, so call it in a read.
+    """
+    inherited = {**agent.config, **changes}
+    catalog = cached_catalog(tx, agent.provider, inherited)
     if not catalog or changes.keys().isdisjoint(_PAIR):
         return []
 
@@ -33,11 +38,15 @@ def conflicts(tx: Tx, agent: AgentRow, changes: Config) -> list[Conflict]:
         why = catalog_problems(config, _PAIR, catalog).get("effort")
         return why and f"effort: {why}"
 
-    inherited = {**agent.config, **changes}
-    rows = tx.connection.execute(_OVERRIDES, {"agent": agent.name, "provider": agent.provider})
-    found = [
+    query = _OVERRIDES
+    if not problem(*map(inherited.get, _PAIR)):
+        # Then only a session with a value of its own can be in conflict.
+        stored = cast(SESSIONS.c.overrides, Text)
+        query = query.where(or_(*(stored.contains(f'"{key}"') for key in _PAIR)))
+    rows = tx.connection.execute(query, {"agent": agent.name, "provider": agent.provider})
+    found = (
         Conflict(session_id=session_id, reason=why)
         for session_id, own in rows.all()
         if (why := problem(*(own.get(key, inherited.get(key)) for key in _PAIR)))
-    ]
-    return found[:_MOST_LISTED]
+    )
+    return list(islice(found, _MOST_LISTED))

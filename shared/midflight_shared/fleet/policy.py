@@ -10,11 +10,11 @@ from midflight_shared.access.callers import Caller, require_match
 from midflight_shared.errors import InvalidConfig
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.node import Node
-from midflight_shared.rules.keys import MODE_LIMIT, parse_value
+from midflight_shared.rules.keys import MODE_LIMIT, parse_value, warnings_of
 from midflight_shared.rules.modes import LOOSEST_MODE
 from midflight_shared.rules.permissions import tightening
 from midflight_shared.rules.providers import MODE_SPELLINGS
-from midflight_shared.sessions.derivation import policy_limits, policy_of
+from midflight_shared.sessions.derivation import allows_provider, policy_limits, policy_of
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.fleet import CLUSTER, ClusterRow
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
@@ -34,18 +34,35 @@ def get_policy(tx: Tx) -> Policy:
     return Policy(
         max_permission_mode=policy.max_permission_mode,
         disabled_tools=policy.disabled_tools,
+        require_sandbox=policy.require_sandbox,
+        allowed_providers=policy.allowed_providers,
+        warnings=_warnings(tx.settings, policy),
         unconfirmed_sessions=sum(_may_exceed(tx, policy, s) for s in tx.all(SessionRow, _LIVE)),
         etag=_etag(policy),
     )
 
 
+def _warnings(settings: Settings, policy: ClusterRow) -> dict[str, str]:
+    return {
+        f"{key}.{provider}": warning
+        for provider, names in policy.disabled_tools.items()
+        if provider in settings.traits
+        for key, warning in warnings_of(
+            {"disabled_tools": names}, settings.traits[provider]
+        ).items()
+    }
+
+
 def _may_exceed(tx: Tx, policy: ClusterRow, session: SessionRow) -> bool:
     assert session.observed is not None
-    limits = policy_limits(policy, session.provider)
-    ceiling: dict[str, Any] = {"disabled_tools": limits.tools}
+    if not allows_provider(policy, session.provider):
+        return True
+    limits, held = policy_limits(policy, session.provider), session.observed["config"]
+    ceiling = {**held, "disabled_tools": limits.tools, "sandbox": limits.sandbox}
+    ceiling.pop("permission_mode", None)
     if limits.mode != LOOSEST_MODE:
         ceiling["permission_mode"] = limits.mode
-    loose = tightening(session.observed["config"], ceiling)
+    loose = tightening(held, ceiling)
     if session.running_turn or session.observed["background"]:
         return bool(loose)
     # An idle process does nothing until its next prompt, which carries the `turn` keys.
@@ -63,19 +80,28 @@ def _checked(settings: Settings, request: PolicyRequest) -> dict[str, Any]:
         except ValueError as error:
             invalid[where] = str(error)
 
+    unknown = f"not a provider; the providers are {', '.join(settings.providers)}"
     mode = parse(MODE_LIMIT, MODE_LIMIT, request.max_permission_mode)
     tools = {}
     for provider, names in (request.disabled_tools or {}).items():
         where = f"disabled_tools.{provider}"
         if provider not in settings.providers:
-            invalid[where] = f"not a provider; the providers are {', '.join(settings.providers)}"
+            invalid[where] = unknown
         elif names:
             tools[provider] = parse(where, "disabled_tools", names)
             if why := settings.traits[provider].why_undeniable(tools[provider] or ()):
                 invalid[where] = why
+    for provider in set(request.allowed_providers or ()) - settings.providers.keys():
+        invalid[f"allowed_providers.{provider}"] = unknown
     if invalid:
         raise InvalidConfig(invalid)
-    return {MODE_LIMIT: mode, "disabled_tools": tools}
+    # A client from before these fields existed must not lift them.
+    newer = {
+        "require_sandbox": bool(request.require_sandbox),
+        "allowed_providers": request.allowed_providers,
+    }
+    named = {name: value for name, value in newer.items() if name in request.model_fields_set}
+    return {MODE_LIMIT: mode, "disabled_tools": tools, **named}
 
 
 async def put_policy(

@@ -8,7 +8,7 @@ from midflight.types import Page, Secret
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
 from midflight_shared.errors import NotFound
-from midflight_shared.fleet.fanout import Notice, announce, await_fanout, hear_workers
+from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.node import Node
 from midflight_shared.sessions.derivation import SECRET, secret_named
 from midflight_shared.store.paging import Window, page_of, read_page
@@ -85,14 +85,11 @@ def _store(tx: Tx, caller: Caller, name: str, sealed: bytes | None) -> SecretRow
 async def put_secret(node: Node, caller: Caller, name: str, value: str) -> Secret:
     sealed = node.vault.seal(value.encode(), _context(name))
 
-    def put(tx: Tx) -> tuple[SecretRow, bool, Notice]:
-        existed = secret_named(tx, name) is not None
-        secret = _store(tx, caller, name, sealed)
-        return secret, secret.version > 1 and not existed, announce(tx, node)
+    def put(tx: Tx) -> tuple[SecretRow, Notice]:
+        return _store(tx, caller, name, sealed), announce(tx, node)
 
-    secret, restored, notice = await node.write(put)
-    # A rotation changes no stored session's status, so those catch up when next read.
-    await (await_fanout if restored else hear_workers)(node, notice)
+    secret, notice = await node.write(put)
+    await await_fanout(node, notice)
     return await node.read(lambda tx: _view(tx, secret))
 
 

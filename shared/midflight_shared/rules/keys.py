@@ -1,7 +1,7 @@
 """The first gate: is each value well formed, and can the provider take it?"""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, get_args
 
@@ -15,12 +15,14 @@ from midflight.validation import describe
 from midflight_shared.errors import InvalidConfig
 from midflight_shared.rules.modes import MODES, canonical_mode
 from midflight_shared.rules.providers.traits import Traits
+from midflight_shared.rules.tools import unknown_tools
 
 MODE_LIMIT = "max_permission_mode"
+_MOST_WARNINGS = 10
 
 _SHAPES: dict[str, TypeAdapter[Any]] = {
-    key: TypeAdapter(get_args(field.annotation)[0])  # the type without its `| None`
-    for key, field in ConfigKeys.model_fields.items()
+    key: TypeAdapter(get_args(declared.annotation)[0])  # the type without its `| None`
+    for key, declared in ConfigKeys.model_fields.items()
 }
 _DESCRIPTIONS: dict[str, dict[str, Any]] = {
     key: {name: said for name, said in schema.items() if name not in ("anyOf", "default")}
@@ -49,6 +51,7 @@ def schema_of(key: str) -> dict[str, Any]:
 class Patch:
     accepted: Config  # normalised; None removes a key
     unsupported: dict[str, str]  # key → why
+    warnings: dict[str, str] = field(default_factory=dict)  # of accepted keys
 
 
 def check_patch(raw: Mapping[str, Any], traits: Traits, stored: Container[str] = ()) -> Patch:
@@ -77,7 +80,13 @@ def check_patch(raw: Mapping[str, Any], traits: Traits, stored: Container[str] =
             accepted[key] = parsed
     if invalid:
         raise InvalidConfig(invalid)
-    return Patch(accepted, unsupported)
+    return Patch(accepted, unsupported, warnings_of(accepted, traits))
+
+
+def warnings_of(config: Config, traits: Traits) -> dict[str, str]:
+    """Key → what is doubtful about a value that is legal."""
+    unknown = unknown_tools(config.get("disabled_tools") or (), traits)
+    return {"disabled_tools": " ".join(unknown[:_MOST_WARNINGS])} if unknown else {}
 
 
 def parse_value(key: str, value: Any, spellings: Mapping[str, str]) -> Any:

@@ -1,5 +1,6 @@
 """Keeps a session's stored config in step with the rows that it is derived from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
@@ -11,6 +12,7 @@ from midflight_shared.rules.permissions import forbids, permissions
 from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.sessions.transitions import cancel_queued, pending_approvals, resolve_approval
+from midflight_shared.store.tables.columns import Timing
 from midflight_shared.store.tables.fleet import (
     AGENTS,
     CLUSTER,
@@ -22,9 +24,13 @@ from midflight_shared.store.tables.fleet import (
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
+_TICK_SECONDS = 1e-6
+
 _POLICY = select(
     CLUSTER.c.max_permission_mode,
     CLUSTER.c.disabled_tools,
+    CLUSTER.c.require_sandbox,
+    CLUSTER.c.allowed_providers,
     CLUSTER.c.revision,
     CLUSTER.c.updated_by,
     CLUSTER.c.updated_at,
@@ -56,7 +62,12 @@ def policy_of(tx: Tx) -> ClusterRow:
 
 
 def policy_limits(policy: ClusterRow, provider: str) -> Limits:
-    return Limits(policy.max_permission_mode, tuple(policy.disabled_tools.get(provider, ())))
+    tools = tuple(policy.disabled_tools.get(provider, ()))
+    return Limits(policy.max_permission_mode, tools, policy.require_sandbox)
+
+
+def allows_provider(policy: ClusterRow, provider: str) -> bool:
+    return policy.allowed_providers is None or provider in policy.allowed_providers
 
 
 def agent_named(tx: Tx, name: str) -> AgentRow | None:
@@ -93,6 +104,8 @@ def derivation_of(tx: Tx, session: SessionRow, overrides: Config | None = None) 
             secrets.append(secret)
         else:
             problem = key, f"there is no secret {name!r}"
+    if not allows_provider(policy, session.provider):
+        problem = "provider", f"the policy's allowed_providers does not list {session.provider}"
     if session.agent and not agent:
         problem = "agent", f"agent {session.agent!r} was deleted" + successor
 
@@ -113,6 +126,12 @@ def derivation_of(tx: Tx, session: SessionRow, overrides: Config | None = None) 
     edited_by = max(sources, key=lambda row: row.updated_at).updated_by
     versions = {secret.name: secret.version for secret in secrets}
     return Derivation(derived.config, versions, ceiling, timing, problem, edited_by)
+
+
+def with_edit(timing: Timing, keys: Iterable[str], when: str, now: float) -> Timing:
+    """The edit's time is later than any before it, even if the clock has stood still."""
+    latest = max((at for _, at in timing.values()), default=0)
+    return {**timing, **dict.fromkeys(keys, (when, max(now, latest + _TICK_SECONDS)))}
 
 
 def _timing(session: SessionRow, agent: AgentRow | None) -> dict[str, str]:

@@ -17,7 +17,7 @@ from midflight_shared.rules.buckets import Buckets, Outcome, sort_into_buckets
 from midflight_shared.rules.keys import Patch, patched
 from midflight_shared.rules.permissions import tightening
 from midflight_shared.sessions.clients import admit
-from midflight_shared.sessions.derivation import Derivation, derivation_of, refresh
+from midflight_shared.sessions.derivation import Derivation, derivation_of, refresh, with_edit
 from midflight_shared.sessions.gates import (
     check_values,
     refuse_unsupported,
@@ -71,7 +71,7 @@ def commit_edit(tx: Tx, node: Node, session: SessionRow, patch: Patch, when: str
     before = {key: session.overrides.get(key) for key in patch.accepted}
     audit(tx, by, "session.configure", session.id, before, patch.accepted)
     session.overrides = patched(session.overrides, patch.accepted)
-    session.timing = {**session.timing, **dict.fromkeys(patch.accepted, (when, tx.now))}
+    session.timing = with_edit(session.timing, patch.accepted, when, tx.now)
     session.edits += 1
     refresh(tx, session, by)
     return Edit(session, patch, ask_owner(tx, node, session))
@@ -117,6 +117,10 @@ def why_overruled(key: str, value: Any, committed: Config, latest: Config) -> st
         return "A later edit has replaced it."
     if key == "permission_mode" and value not in (None, committed.get(key)):
         return f"Stored, but a limit holds the session to {committed[key]}."
+    if key == "sandbox" and value is False and committed.get(key):
+        return "Stored, but a limit keeps the session in a sandbox."
+    if key == "network" and value and not committed.get("sandbox"):
+        return "Stored, but it limits only a session that has `sandbox` true."
     if key == "disabled_tools" and value == [] and committed.get(key):
         # A longer list adds to the limits' own, and is held in full.
         return f"Stored, but a limit keeps {', '.join(committed[key])} disabled."
@@ -145,8 +149,11 @@ async def reconfigure(
         patch, _ = check_edit(tx, catalogs, caller, session, raw)
         return commit_edit(tx, node, session, patch, when, caller.name)
 
-    buckets, session = await settle_edit(node, await catalogs.write(commit))
-    reply = Reconfigured(**asdict(buckets), session=session_view(session))
+    edit = await catalogs.write(commit)
+    buckets, session = await settle_edit(node, edit)
+    reply = Reconfigured(
+        **asdict(buckets), warnings=edit.patch.warnings, session=session_view(session)
+    )
     if reply.failed:
         detail = "; ".join(f"{key}: {reply.reasons[key]}" for key in reply.failed)
         body = reply.model_dump(mode="json")

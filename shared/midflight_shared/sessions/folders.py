@@ -4,8 +4,13 @@ import os
 import re
 from pathlib import Path
 
+from sqlalchemy import select
+
 from midflight_shared.access.callers import Caller
+from midflight_shared.cluster.lookups import Lookups
 from midflight_shared.settings import Settings
+from midflight_shared.store.tables.sessions import SESSIONS
+from midflight_shared.store.unit import Tx
 
 _OWN_FOLDER = re.compile(r"ses_[0-9a-f]{25}")
 
@@ -14,23 +19,36 @@ def own_workspace(settings: Settings, session_id: str) -> str:
     return str(settings.workspace_roots[0] / session_id)
 
 
-def check_workspace(settings: Settings, caller: Caller, given: str, own: str | None) -> str:
-    roots = settings.workspace_roots
-    folder = Path(os.path.realpath(roots[0] / given))
+def check_workspace(tx: Tx, lookups: Lookups, caller: Caller, given: str, own: str | None) -> str:
+    roots = tx.settings.workspace_roots
+    folder, exists = lookups.from_disk(_real_folder, str(roots[0] / given))
     if str(folder) == own:
         return own
     if not any(folder.is_relative_to(root) for root in roots):
         raise ValueError(f"{given} is outside the workspace roots ({', '.join(map(str, roots))})")
     if not caller.is_admin and not (own and folder.is_relative_to(own)):
-        if any(_OWN_FOLDER.fullmatch(part.lower()) for part in folder.parts):
+        if _belongs_to_another(tx, caller, folder):
             raise ValueError(f"{given} belongs to another session")
         if roots[0].is_relative_to(folder):
             raise ValueError(f"{given} holds other sessions' folders; choose a folder inside it")
-        if _overlaps_data(settings, folder):
+        if _overlaps_data(tx.settings, folder):
             raise ValueError(f"{given} holds the server's own files")
-    if not (os.path.isdir(folder) or folder == roots[0]):
+    if not (exists or folder == roots[0]):
         raise ValueError(f"{given} is not a folder")
     return str(folder)
+
+
+def _real_folder(path: str) -> tuple[Path, bool]:
+    return Path(os.path.realpath(path)), os.path.isdir(path)
+
+
+def _belongs_to_another(tx: Tx, caller: Caller, folder: Path) -> bool:
+    """Whether it lies in the own folder of a session that the caller did not create."""
+    ids = {part.lower() for part in folder.parts if _OWN_FOLDER.fullmatch(part.lower())}
+    theirs = select(SESSIONS.c.id).where(
+        SESSIONS.c.id.in_(ids), SESSIONS.c.created_by == caller.name
+    )
+    return bool(ids and ids.difference(tx.connection.scalars(theirs)))
 
 
 def _overlaps_data(settings: Settings, folder: Path) -> bool:
@@ -41,9 +59,9 @@ def _overlaps_data(settings: Settings, folder: Path) -> bool:
     return data.is_relative_to(folder) or folder.is_relative_to(data)
 
 
-def check_skill(given: str) -> str:
+def check_skill(lookups: Lookups, given: str) -> str:
     if not os.path.isabs(given):
         raise ValueError(f"{given} is not an absolute path")
-    if not os.path.isfile(os.path.join(given, "SKILL.md")):
+    if not lookups.from_disk(os.path.isfile, os.path.join(given, "SKILL.md")):
         raise ValueError(f"{given} is not a folder that holds a SKILL.md")
     return os.path.normpath(given)

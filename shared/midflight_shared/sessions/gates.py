@@ -58,23 +58,23 @@ def check_values(
     for key, value in patch.accepted.items():
         try:
             if key == "workspace" and value:
-                accepted[key] = check_workspace(tx.settings, caller, value, own_workspace)
+                accepted[key] = check_workspace(tx, catalogs, caller, value, own_workspace)
             elif key == "skills" and value:
-                accepted[key] = [check_skill(folder) for folder in value]
+                accepted[key] = [check_skill(catalogs, folder) for folder in value]
         except ValueError as error:
             invalid[key] = str(error)
     if invalid:
         raise InvalidConfig(invalid)
 
     # Other keys are not worth a probe, but what an earlier one found holds for them too.
-    known = cached_catalog(tx, provider)
+    known = cached_catalog(tx, provider, {**current, **accepted})
     doubtful = CATALOG_KEYS.union(known.unsupported if known else ())
     if asked := [key for key, value in accepted.items() if value and key in doubtful]:
         lacking = catalogs.get(tx, provider, {**current, **accepted}).unsupported
         for key in filter(lacking.__contains__, asked):
             del accepted[key]
             unsupported[key] = lacking[key]
-    return Patch(accepted, unsupported)
+    return Patch(accepted, unsupported, patch.warnings)
 
 
 def refuse_unsupported(patch: Patch) -> Refusal:

@@ -120,7 +120,9 @@ def insert_session(
         tx.insert_at_commit(LABELS, {"session_id": session_id, "key": key, "value": value})
     created = {"provider": provider, "agent": request.agent, "config": session.overrides}
     audit(tx, caller.name, "session.create", session_id, after=created)
-    return CreatedSession.model_validate({**_fields(session), "client_id": new_client(tx, session)})
+    return CreatedSession.model_validate(
+        {**_fields(session), "client_id": new_client(tx, session), "warnings": patch.warnings}
+    )
 
 
 async def get_session(node: Node, caller: Caller, session_id: str) -> Session:

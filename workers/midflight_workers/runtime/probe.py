@@ -4,20 +4,20 @@ import asyncio
 import time
 from collections import defaultdict
 from functools import partial
-
-from sqlalchemy import delete
+from typing import Any
 
 from midflight.types import Config, Usage
 from midflight_shared.bus.results import Result
+from midflight_shared.cluster.catalogs import Subject, store_catalog
 from midflight_shared.fleet.secrets import open_secret
 from midflight_shared.node import Node
 from midflight_shared.rules.masking import Masker
 from midflight_shared.rules.providers.traits import Catalog
-from midflight_shared.store.tables.cluster import CATALOGS, CatalogRow
+from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.store.unit import Tx
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.launcher import Launcher
-from midflight_workers.providers.base import Host, Json, Launch
+from midflight_workers.providers.base import Host, Json, Launch, Provider
 from midflight_workers.providers.registry import provider_class
 
 
@@ -41,52 +41,50 @@ class Prober:
     def __init__(self, node: Node, launcher: Launcher) -> None:
         self._node = node
         self._launcher = launcher
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._latest: dict[tuple[str, str | None], tuple[float, Result]] = {}
+        self._turns: dict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._latest: dict[tuple[str, str], tuple[float, Result]] = {}
 
-    async def probe(self, provider: str, api_key: Config | None, fingerprint: str) -> Result:
-        """Requests that pile up behind a probe share the next one."""
-        asked_at = time.monotonic()
-        key = (provider, api_key["secret"] if api_key else None)
-        async with self._turns[provider]:
+    async def probe(self, **arguments: Any) -> Result:
+        """Takes the fields of a `Subject`. Requests that pile up behind a probe share the next."""
+        subject, asked_at = Subject(**arguments), time.monotonic()
+        key = (subject.provider, subject.credential)
+        async with self._turns[key]:
             if key not in self._latest or self._latest[key][0] < asked_at:
                 began_at = time.monotonic()
-                self._latest[key] = began_at, await self._run(*key, fingerprint)
+                self._latest[key] = began_at, await self._run(subject)
             return self._latest[key][1]
 
-    async def _run(self, name: str, secret: str | None, fingerprint: str) -> Result:
-        secrets = {}
-        if secret and (found := await self._node.read(partial(self._open, name=secret))):
-            secrets[secret] = found[0]
-        config = {"api_key": {"secret": secret}} if secrets else {}
-        settings, site = self._node.settings, self._launcher.prepare(name, None)
-        launch = Launch(
-            settings.providers[name], config, secrets, {}, site, settings.max_line_bytes
-        )
-        provider = provider_class(launch.definition)(launch, _NoSession())
-        seconds = settings.probe_timeout_seconds
+    async def _run(self, subject: Subject) -> Result:
+        settings = self._node.settings
+        secrets = await self._node.write(partial(self._open_secrets, config=subject.config))
+        if missing := [name for _, name in secret_uses(subject.config) if name not in secrets]:
+            return {"error": f"there is no secret {missing[0]!r}", "code": "probe_failed"}
+        site = self._launcher.prepare(subject.provider, None)
+        definition = settings.providers[subject.provider]
+        launch = Launch(definition, subject.config, secrets, {}, site, settings.max_line_bytes)
+        provider = provider_class(definition)(launch, _NoSession())
+        try:
+            said = await self._ask(provider)
+        finally:
+            await provider.close(force=True)
+            await site.close()
+        result: Result = Masker([*secrets.values(), *provider.sensitive]).mask(said)
+        if "catalog" in result:
+            catalog = Catalog.model_validate(result["catalog"])
+            await self._node.write(partial(store_catalog, subject=subject, catalog=catalog))
+        return result
+
+    async def _ask(self, provider: Provider) -> Result:
+        seconds = self._node.settings.probe_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
-                catalog = await provider.probe()
+                return {"catalog": (await provider.probe()).model_dump()}
         except TimeoutError:
             why = f"it did not answer within {seconds:g} s (MIDFLIGHT_PROBE_TIMEOUT_SECONDS)"
             return {"error": why, "code": "probe_timeout"}
         except (ProviderError, OSError) as error:
-            masker = Masker([*secrets.values(), *provider.sensitive])
-            return {"error": masker.mask(str(error)), "code": "probe_failed"}
-        finally:
-            await provider.close(force=True)
-            await site.close()
-        await self._node.write(partial(_cache, name=name, catalog=catalog, known_as=fingerprint))
-        return {"catalog": catalog.model_dump()}
+            return {"error": str(error), "code": "probe_failed"}
 
-    def _open(self, tx: Tx, name: str) -> tuple[str, int] | None:
-        return open_secret(tx, self._node.vault, name)
-
-
-def _cache(tx: Tx, name: str, catalog: Catalog, known_as: str) -> None:
-    tx.connection.execute(delete(CATALOGS).where(CATALOGS.c.provider == name))
-    row = CatalogRow(
-        provider=name, fingerprint=known_as, catalog=catalog.model_dump(), probed_at=tx.now
-    )
-    tx.insert(CATALOGS, row)
+    def _open_secrets(self, tx: Tx, config: Config) -> dict[str, str]:
+        opened = {name: open_secret(tx, self._node.vault, name) for _, name in secret_uses(config)}
+        return {name: found[0] for name, found in opened.items() if found}

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from midflight.cli import options
+from midflight.cli.patches import read_patch
 from midflight.errors import ApiError, MidflightError
 
 
@@ -51,7 +52,7 @@ def chat(
 
     named = {"model": model, "effort": effort, "permission_mode": mode, "workspace": workspace}
     words = [f"{key}={value}" for key, value in named.items() if value is not None]
-    patch = options.parse_patch([*words, *(settings or ())])
+    patch = read_patch([*words, *(settings or ())])
     if session is not None and (provider or agent or label):
         raise typer.BadParameter("--provider, --agent and --label are for new sessions.")
     if prompt == "-":

@@ -7,6 +7,7 @@ from midflight.cli import options
 from midflight.cli.chat.screen import Screen
 from midflight.cli.config import CONFIG_HEADERS, config_rows, outcome_rows
 from midflight.cli.output import table, text
+from midflight.cli.patches import parse_patch
 from midflight.errors import ApiError, MidflightError, ReconfigureFailed
 from midflight.types import Config, Decision, When
 
@@ -50,11 +51,11 @@ class Conversation:
         name, *rest = line.split(maxsplit=1)
         name, argument = name.lower(), "".join(rest).strip()
         if name in PICKERS and argument:
-            await self.configure(_patch(f"{PICKERS[name]}={argument}"), when)
+            await self.configure(await self._patch(f"{PICKERS[name]}={argument}"), when)
         elif name in PICKERS:
             await self._list_choices(PICKERS[name])
         elif name == "/set":
-            await self.configure(_patch(argument), when)
+            await self.configure(await self._patch(argument), when)
         elif name == "/now" and argument:
             await self.command(("/set " if "=" in argument else "/") + argument.lstrip("/"), "now")
         elif name == "/config":
@@ -115,9 +116,8 @@ class Conversation:
         if not values:
             self.screen.remark(text((f"The provider lists no choice of {key}.", "dim")))
 
-
-def _patch(assignment: str) -> Config:
-    try:
-        return options.parse_patch([assignment])
-    except typer.BadParameter as error:
-        raise MidflightError(error.message) from None
+    async def _patch(self, assignment: str) -> Config:
+        try:
+            return parse_patch(options.split_pairs([assignment]), await self.client.providers())
+        except typer.BadParameter as error:
+            raise MidflightError(error.message) from None

@@ -6,7 +6,8 @@ from typing import Any, TypedDict
 
 from midflight.types import Config, RolloutSession
 from midflight_shared.access.callers import Caller, require_open
-from midflight_shared.cluster.catalogs import Catalogs, Value
+from midflight_shared.cluster.catalogs import Catalogs
+from midflight_shared.cluster.lookups import Value
 from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.fleet.rollouts.states import Result, Stage
 from midflight_shared.node import Node

@@ -18,6 +18,8 @@ class WorkerRow(SQLModel, table=True):
     status: str  # ready, draining or lost
     capacity: int
     providers: dict[str, str | None] = Field(sa_type=Json)  # name → why it cannot run, if so
+    sandbox_problem: str | None = None  # why it cannot make a sandbox, if so
+    shortage: str | None = None  # what its host lacks, while that holds `capacity` down
     hearing: bool = False  # whether its own messages come back through Redis
     expires_at: float = Field(sa_type=Double)
     started_at: float = Field(sa_type=Double)
@@ -41,7 +43,8 @@ class CatalogRow(SQLModel, table=True):
     __tablename__ = "catalogs"
 
     provider: str = Field(primary_key=True)
-    fingerprint: str  # of the provider's definition, so that a changed one is probed again
+    credential: str = Field(primary_key=True)  # a digest of its keys; empty for the provider's own
+    fingerprint: str  # of the definition and the secrets' versions, so that a change is probed
     catalog: dict[str, Any] = Field(sa_type=Json)
     probed_at: float = Field(sa_type=Double)
 

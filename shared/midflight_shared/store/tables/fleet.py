@@ -17,6 +17,8 @@ class ClusterRow(SQLModel, table=True):
     key_check: bytes = Field(sa_type=LargeBinary)
     max_permission_mode: str | None = None
     disabled_tools: dict[str, list[str]] = Field(default={}, sa_type=Json)
+    require_sandbox: bool = False
+    allowed_providers: list[str] | None = Field(default=None, sa_type=Json)  # null allows all
     revision: int = 0
     updated_by: str = ""
     updated_at: float = Field(default=0, sa_type=Double)
@@ -38,6 +40,7 @@ class AgentRow(SQLModel, table=True):
     name: str = Field(primary_key=True)
     provider: str
     config: Config = Field(sa_type=Json)
+    names_model: bool = False  # false if `model` is a default that we wrote down
     timing: Timing = Field(default={}, sa_type=Json)
     revision: int
     updated_by: str
@@ -54,6 +57,17 @@ class RevisionRow(SQLModel, table=True):
     created_at: float = Field(sa_type=Double)
 
 
+class CatchUpRow(SQLModel, table=True):
+    """An edit that sessions without a process have yet to be derived again for."""
+
+    __tablename__ = "catch_ups"
+
+    id: str = Field(primary_key=True)
+    agent: str | None  # null for every session
+    after: str = ""  # the last session that is done
+
+
+CATCH_UPS = table_of(CatchUpRow)
 CLUSTER = table_of(ClusterRow)
 SECRETS = table_of(SecretRow)
 AGENTS = table_of(AgentRow)

@@ -27,6 +27,7 @@ class SessionRow(SQLModel, table=True):
 
     __tablename__ = "sessions"
     __table_args__ = (
+        Index("sessions_by_agent", "agent", "id"),
         partial_index("owned_sessions", "worker_id", where="worker_id IS NOT NULL"),
         partial_index("unplaced_sessions", "id", where="worker_id IS NULL AND queued_turns > 0"),
         Index("places_by_caller", "created_by", "placed_at"),
@@ -34,7 +35,7 @@ class SessionRow(SQLModel, table=True):
 
     id: str = Field(primary_key=True)
     provider: str
-    agent: str | None = Field(default=None, index=True)
+    agent: str | None = None
     labels: dict[str, str] = Field(sa_type=Json)
     created_by: str = Field(index=True)
     created_at: float = Field(sa_type=Double)

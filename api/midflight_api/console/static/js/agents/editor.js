@@ -8,15 +8,19 @@ import { h, render } from "../lib/dom.js";
 import { plural } from "../lib/format.js";
 import { form } from "../ui/actions.js";
 import { changeList } from "../ui/changes.js";
-import { configField, inOrder } from "../ui/config_field.js";
+import { configField } from "../ui/config_field.js";
 import { whenChoice } from "../ui/inputs.js";
 import { notice } from "../ui/parts.js";
 
 export function agentEditor(agent, provider, onSaved) {
   const route = path`/agents/${agent.name}`;
-  const fields = inOrder({ ...provider.keys, ...agent.config })
+  const fields = Object.keys({ ...provider.keys, ...agent.config })
     .filter((key) => provider.keys[key]?.supported || key in agent.config)
-    .map((key) => configField(key, agent.config[key], { modes: provider.permission_modes, disabled: !account.isAdmin }));
+    .map((key) => configField(key, agent.config[key], {
+      schema: provider.keys[key]?.value_schema,
+      modes: provider.permission_modes,
+      disabled: !account.isAdmin,
+    }));
   const when = whenChoice("auto");
   const outcome = h("div.slot");
   let base = agent;

@@ -3,21 +3,22 @@
 import { account } from "../api/account.js";
 import { h } from "../lib/dom.js";
 import { button } from "../ui/actions.js";
-import { AGENT_ONLY_KEY, configField, inOrder, keyLabel, modesOf } from "../ui/config_field.js";
+import { AGENT_ONLY_KEY, configField, keyLabel, modesOf } from "../ui/config_field.js";
 import { select } from "../ui/inputs.js";
 
 /** `onRowsChanged` runs when a key is added or dropped, which fires no input event. */
 export function patchEditor(providers, onRowsChanged) {
   const settable = providers.flatMap(({ keys }) => Object.entries(keys).filter(([, info]) => account.canSet(info)));
-  const keys = inOrder(Object.fromEntries(settable)).filter((key) => key !== AGENT_ONLY_KEY);
-  const adder = select(keys.map((key) => [key, keyLabel(key)]), "effort", { "aria-label": "Setting to add" });
+  const schemas = Object.fromEntries(settable.map(([key, info]) => [key, info.value_schema]));
+  const keys = Object.keys(schemas).filter((key) => key !== AGENT_ONLY_KEY);
+  const adder = select(keys.map((key) => [key, keyLabel(key, schemas[key])]), "effort", { "aria-label": "Setting to add" });
   const list = h("div.stack");
   const rows = new Map();
   let models = [];
 
   function add(key) {
     if (rows.has(key)) return rows.get(key).input;
-    const input = configField(key, null, { modes: modesOf(providers) });
+    const input = configField(key, null, { schema: schemas[key], modes: modesOf(providers) });
     const unset = h("input", { type: "checkbox", onchange: () => (input.control.disabled = unset.checked) });
     const drop = () => {
       rows.delete(key);

@@ -10,42 +10,39 @@ const list = { rows: 2, show: (items) => items.join("\n"), parse: lines };
 const json = { rows: 4, show: full, parse: JSON.parse };
 const secret = { show: (value) => value.secret, parse: (text) => ({ secret: text.trim() }) };
 const count = { type: "number", show: String, parse: Number };
+const flag = { options: [["true", "On"], ["false", "Off"]], show: String, parse: JSON.parse };
 
-const modelIds = (models) => models.map((model) => model.id);
 export const effortsOf = (models) => [...new Set(models.flatMap((model) => model.efforts))];
-
-const KEYS = {
-  model: { ...line, offers: modelIds },
-  effort: { ...line, offers: effortsOf },
-  permission_mode: { ...line, modes: true },
-  max_permission_mode: { ...line, modes: true, hint: "No session can go above it." },
-  instructions: prose,
-  disabled_tools: { ...list, hint: "One tool name a line." },
-  plan_model: { ...line, offers: modelIds },
-  small_model: { ...line, offers: modelIds },
-  max_model_calls: { ...count, hint: "The most in one turn." },
-  workspace: { ...line, hint: "A folder under a workspace root." },
-  api_key: { ...secret, label: "API key", hint: "The name of a stored secret, never the key itself." },
-  skills: { ...list, hint: "One folder a line." },
-  mcp_servers: { ...json, label: "MCP servers", hint: "JSON: name → {command, args, env} or {url, headers}." },
-};
+const OFFERS = { models: (models) => models.map((model) => model.id), efforts: effortsOf };
 
 export const AGENT_ONLY_KEY = "max_permission_mode";
 
-export const keyLabel = (key) => KEYS[key]?.label ?? words(key);
+/** `schema` is the key's `value_schema`, from the list of providers. */
+export const keyLabel = (key, schema = {}) => schema.title ?? words(key);
 
-/** The keys of `keys`, the most used first. */
-export function inOrder(keys) {
-  return [...new Set([...Object.keys(KEYS).filter((key) => key in keys), ...Object.keys(keys)])];
+function kindOf(schema, modes) {
+  const choices = schema["x-choices"];
+  if (choices === "modes") return { ...line, options: modes.map((mode) => [mode, words(mode)]) };
+  if (schema.type === "string") return schema["x-multiline"] ? prose : { ...line, offers: OFFERS[choices] };
+  if (schema.type === "array" && schema.items.type === "string") return list;
+  if (schema.required?.join() === "secret") return secret;
+  return { integer: count, number: count, boolean: flag }[schema.type] ?? json;
+}
+
+function hintOf(schema, kind) {
+  if (kind.options && kind !== flag) return undefined;
+  const form = kind === list ? " One a line." : kind === json ? " As JSON." : "";
+  return (schema.description ?? "").replaceAll("`", "") + form;
 }
 
 /** An empty input reads as null, which removes the key. */
-export function configField(key, value, { modes, disabled = false }) {
-  const kind = KEYS[key] ?? json;
+export function configField(key, value, { schema = {}, modes, disabled = false }) {
+  const kind = kindOf(schema, modes);
+  const label = keyLabel(key, schema);
   const textOf = (value) => (value === null || value === undefined ? "" : kind.show(value));
-  const control = controlFor(kind, modes, textOf(value));
+  const control = controlFor(kind, textOf(value));
   const offered = kind.offers && suggestions(control);
-  const node = field(keyLabel(key), control, kind.hint);
+  const node = field(label, control, hintOf(schema, kind));
   if (offered) node.append(offered.node);
   node.classList.toggle("wide", Boolean(kind.rows));
   control.disabled = disabled;
@@ -64,7 +61,7 @@ export function configField(key, value, { modes, disabled = false }) {
       try {
         return control.value.trim() ? kind.parse(control.value) : null;
       } catch (error) {
-        throw new Error(`${keyLabel(key)}: ${error.message}`);
+        throw new Error(`${label}: ${error.message}`);
       }
     },
     /** Takes `stored` as the value to compare with, and shows it unless the user has edited. */
@@ -82,8 +79,8 @@ export function configField(key, value, { modes, disabled = false }) {
   };
 }
 
-function controlFor(kind, modes, text) {
-  if (kind.modes) return select([["", "Not set"], ...modes.map((mode) => [mode, words(mode)])], text);
+function controlFor(kind, text) {
+  if (kind.options) return select([["", "Not set"], ...kind.options], text);
   if (kind.rows) return h("textarea", { rows: kind.rows, spellcheck: String(kind === prose) });
   return textInput({ type: kind.type ?? "text", placeholder: "Not set" });
 }
