@@ -6,7 +6,7 @@ import { modelsOf } from "../api/sessions.js";
 import { h, render } from "../lib/dom.js";
 import { brief, full, same } from "../lib/format.js";
 import { button, formDialog } from "../ui/actions.js";
-import { AGENT_ONLY_KEY, configField, inOrder, keyLabel } from "../ui/config_field.js";
+import { AGENT_ONLY_KEY, configField, keyLabel } from "../ui/config_field.js";
 import { icon } from "../ui/icons.js";
 import { whenChoice } from "../ui/inputs.js";
 import { badge, errorNotice, notice } from "../ui/parts.js";
@@ -18,7 +18,7 @@ export function settingsPanel(provider, onChanged) {
   const when = whenChoice("now");
   when.node.addEventListener("change", () => paint(session));
   const [lead, rows] = [h("div.slot"), h("div.settings-rows")];
-  const keys = inOrder(provider.keys).filter((key) => key !== AGENT_ONLY_KEY);
+  const keys = Object.keys(provider.keys).filter((key) => key !== AGENT_ONLY_KEY);
   let session, catalog, catalogError;
   /** The answer to the last change made here: `{key, bucket, reason}` or `{key, error}`. */
   let outcome = {};
@@ -61,7 +61,10 @@ export function settingsPanel(provider, onChanged) {
   });
 
   function edit(key) {
-    const input = configField(key, session.overrides[key] ?? session.config[key], { modes: provider.permission_modes });
+    const input = configField(key, session.overrides[key] ?? session.config[key], {
+      schema: provider.keys[key].value_schema,
+      modes: provider.permission_modes,
+    });
     input.suggest(catalog?.items ?? []);
     formDialog({
       title: `Change ${key}`,
@@ -76,9 +79,9 @@ export function settingsPanel(provider, onChanged) {
     const editable = account.canSet(info) && session.status !== "closed";
     const options = choicesFor(key, session, provider, catalog);
     const link = (text, task) => button(".link", text, task, { key: text, "aria-label": `${text} ${key}` });
-    return h("section.setting", { key, "aria-label": keyLabel(key) },
+    return h("section.setting", { key, "aria-label": keyLabel(key, provider.keys[key]?.value_schema) },
       h("header",
-        h("h3.grow", keyLabel(key)),
+        h("h3.grow", keyLabel(key, provider.keys[key]?.value_schema)),
         editable && key in session.overrides && link("Reset", () => pick(key, null)),
         editable && (!options || options.others) && link(options ? "Other" : "Edit", () => edit(key)),
         account.canWrite && !account.canSet(info) && h("span.hint", "Admins only")),
@@ -106,7 +109,7 @@ export function settingsPanel(provider, onChanged) {
       keys.filter((key) => provider.keys[key].supported).map(row),
       unsupported.length > 0 && h("details.unsupported",
         h("summary", `Not supported by ${provider.name} (${unsupported.length})`),
-        unsupported.map((key) => h("p.hint", h("strong", keyLabel(key)), ": ", provider.keys[key].note))));
+        unsupported.map((key) => h("p.hint", h("strong", keyLabel(key, provider.keys[key]?.value_schema)), ": ", provider.keys[key].note))));
   }
 
   loadCatalog();
