@@ -24,6 +24,7 @@ from midflight.types import (
 )
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, require_match
+from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.cluster.catalogs import Catalogs
 from midflight_shared.errors import DatabaseUnavailable, NotFound, Refusal
 from midflight_shared.fleet.catch_up import plan_catch_up
@@ -166,20 +167,25 @@ class _Editor:
         return saved
 
 
-async def create_agent(node: Node, caller: Caller, request: AgentRequest) -> Agent:
+async def create_agent(
+    node: Node, caller: Caller, request: AgentRequest, idempotency: Idempotency = NO_KEY
+) -> Agent:
     editor = _Editor(node, caller)
     definition = AgentDefinition(provider=request.provider, config=request.config)
 
-    def create(tx: Tx) -> tuple[AgentRow, str]:
+    notice = Notice({}, [])
+
+    def create(tx: Tx) -> Agent:
         if _stored(tx, request.name):
             raise Refusal(409, "agent_exists", f"Agent {request.name!r} already exists.")
         agent = editor.save(tx, *editor.define(tx, request.name, definition, None))
         # Sessions of a deleted agent of this name come back to life; none of them has a process.
-        return agent, plan_catch_up(tx, agent.name)
+        notice.catch_ups[:] = [plan_catch_up(tx, agent.name)]
+        return _view(tx.settings, agent)
 
-    agent, catch_up = await editor.catalogs.write(create)
-    await await_fanout(node, Notice({}, [catch_up]))
-    return _view(node.settings, agent)
+    agent = await editor.catalogs.write(idempotency.once(Agent, create))
+    await await_fanout(node, notice)
+    return agent
 
 
 async def edit_agent(
@@ -225,10 +231,15 @@ async def delete_agent(node: Node, caller: Caller, name: str, if_match: str | No
     await await_fanout(node, await node.write(remove))
 
 
-async def apply_agents(node: Node, caller: Caller, request: ApplyRequest) -> Applied:
+async def apply_agents(
+    node: Node, caller: Caller, request: ApplyRequest, idempotency: Idempotency = NO_KEY
+) -> Applied:
     editor = _Editor(node, caller, request.when)
 
-    def apply_one(tx: Tx, name: str, touched: list[str]) -> tuple[AgentRow, AppliedAgent]:
+    earlier: dict[str, AgentRow] = {}
+    notice: Notice | None = None
+
+    def apply_one(tx: Tx, name: str, touched: list[str]) -> AppliedAgent:
         try:
             agent, changes = editor.define(tx, name, request.agents[name], _stored(tx, name))
         except Refusal as refusal:
@@ -244,23 +255,28 @@ async def apply_agents(node: Node, caller: Caller, request: ApplyRequest) -> App
         }
         revision = agent.revision + (action != "unchanged")
         warnings = warnings_of(patched(agent.config, changes), tx.settings.traits[agent.provider])
-        return agent, AppliedAgent(
+        earlier[name] = agent
+        return AppliedAgent(
             name=name, action=action, revision=revision, diff=diff, warnings=warnings, conflicts=[]
         )
 
-    def apply_all(tx: Tx) -> tuple[list[tuple[AgentRow, AppliedAgent]], Notice | None]:
+    def apply_all(tx: Tx) -> Applied:
+        nonlocal notice
         touched: list[str] = []
         items = [apply_one(tx, name, touched) for name in sorted(request.agents)]
-        return items, announce(tx, node, touched) if touched else None
+        notice = announce(tx, node, touched) if touched else None
+        return Applied(items=items, dry_run=request.dry_run)
 
-    run = editor.catalogs.read if request.dry_run else editor.catalogs.write
-    items, notice = await run(apply_all)
+    if request.dry_run:
+        applied = await editor.catalogs.read(apply_all)
+    else:
+        applied = await editor.catalogs.write(idempotency.once(Applied, apply_all))
     if notice:
         await await_fanout(node, notice)
-    for agent, item in items:
+    for item in applied.items if earlier else ():
         changes = {key: change.after for key, change in item.diff.items()}
-        item.conflicts = await _conflicts(node, agent, changes)
-    return Applied(items=[item for _, item in items], dry_run=request.dry_run)
+        item.conflicts = await _conflicts(node, earlier[item.name], changes)
+    return applied
 
 
 def _located(refusal: Refusal, name: str) -> Refusal:

@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from midflight_shared.access.callers import Caller
+from midflight_shared.access.roles import Permission
 from midflight_shared.cluster.lookups import Lookups
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.sessions import SESSIONS
@@ -26,7 +27,7 @@ def check_workspace(tx: Tx, lookups: Lookups, caller: Caller, given: str, own: s
         return own
     if not any(folder.is_relative_to(root) for root in roots):
         raise ValueError(f"{given} is outside the workspace roots ({', '.join(map(str, roots))})")
-    if not caller.is_admin and not (own and folder.is_relative_to(own)):
+    if not caller.may(Permission.ADMINISTER) and not (own and folder.is_relative_to(own)):
         if _belongs_to_another(tx, caller, folder):
             raise ValueError(f"{given} belongs to another session")
         if roots[0].is_relative_to(folder):

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from midflight.types import Config
-from midflight_shared.access.callers import Caller
+from midflight_shared.access.callers import Caller, authorize
+from midflight_shared.access.roles import Permission
 from midflight_shared.cluster.catalogs import Catalogs, cached_catalog
 from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.rules.catalog import CATALOG_KEYS
@@ -23,8 +24,8 @@ def require_provider(tx: Tx, provider: str) -> None:
 
 
 def require_role_for(caller: Caller, raw: Mapping[str, Any]) -> None:
-    if not caller.is_admin and (reserved := sorted(ADMIN_KEYS.intersection(raw))):
-        raise Refusal(403, "forbidden", f"Only an admin may set {', '.join(reserved)}.")
+    if reserved := sorted(ADMIN_KEYS.intersection(raw)):
+        authorize(caller, Permission.ADMINISTER, f"set {', '.join(reserved)}")
 
 
 def require_no_limit(raw: Mapping[str, Any]) -> None:
