@@ -1,8 +1,22 @@
-"""Identifiers that sort by creation time."""
+"""Identifiers: a kind, a time in microseconds, and random digits."""
 
 import secrets
 import time
 
+_latest_in_order = 0
+
 
 def new_id(kind: str) -> str:
-    return f"{kind}_{time.time_ns() // 1000:013x}{secrets.token_hex(6)}"
+    """For what is never sorted by id, since the time is this node's own."""
+    return _format(kind, time.time_ns() // 1000)
+
+
+def ordered_id(kind: str, now: float) -> str:
+    """Sorts by `now`, and after those that this process made before."""
+    global _latest_in_order
+    _latest_in_order = microseconds = max(int(now * 1_000_000), _latest_in_order + 1)
+    return _format(kind, microseconds)
+
+
+def _format(kind: str, microseconds: int) -> str:
+    return f"{kind}_{microseconds:013x}{secrets.token_hex(6)}"

@@ -34,6 +34,8 @@ class Node:
         self.database = Database(settings, self.send, settings.sql_pool_size)
         self.read = self.database.read
         self.write = self.database.write
+        # Held while a piece of a large value moves, so that those never take every connection.
+        self.large_transfers = asyncio.Semaphore(max(1, settings.sql_pool_size // 2))
         self.subscriber = Subscriber(settings.redis_url)
         self.results = Results(self.subscriber)
         try:

@@ -1,14 +1,16 @@
 """Settings, from `MIDFLIGHT_*` variables and the operator's file."""
 
+import logging
 import os
 import secrets
 import tempfile
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic import AfterValidator, Field, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from midflight import local
@@ -19,14 +21,21 @@ from midflight_shared.rules.providers import BUILT_IN, traits_of
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Traits
 
-MIB = 1024 * 1024
+log = logging.getLogger(__name__)
 
+MIB = 1024 * 1024
+_PREFIX = "MIDFLIGHT_"
+_CLIENT_SETTINGS = ("url", "token")
+
+# Bounded, so that a date or a timer can hold any of them.
+Duration = Annotated[float, Field(gt=0, le=1_000_000_000, allow_inf_nan=False)]
+DatabaseSeconds = Annotated[float, Field(gt=0, le=1_000_000, allow_inf_nan=False)]
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="MIDFLIGHT_", env_ignore_empty=True, str_strip_whitespace=True
+        env_prefix=_PREFIX, env_ignore_empty=True, str_strip_whitespace=True
     )
 
     data_dir: AbsolutePath = Field(default_factory=local.data_dir)
@@ -37,20 +46,21 @@ class Settings(BaseSettings):
     secret_key: SecretStr | None = None
     extra_workspace_root: AbsolutePath | None = None  # how `up` adds the folder it starts in
 
-    lease_seconds: PositiveFloat = 15
-    idle_ttl_seconds: PositiveFloat = 300
-    drain_seconds: PositiveFloat = 60
-    client_ttl_seconds: PositiveFloat = 300
-    catalog_ttl_seconds: PositiveFloat = 600
-    retention_days: PositiveFloat | None = None
+    lease_seconds: DatabaseSeconds = 15
+    idle_ttl_seconds: Duration = 300
+    drain_seconds: Duration = 60
+    client_ttl_seconds: Duration = 300
+    catalog_ttl_seconds: Duration = 600
+    retention_days: Duration | None = None
 
-    apply_timeout_seconds: PositiveFloat = 5
-    interrupt_timeout_seconds: PositiveFloat = 5
-    start_timeout_seconds: PositiveFloat = 60
-    probe_timeout_seconds: PositiveFloat = 20
-    approval_timeout_seconds: PositiveFloat = 600
-    sql_timeout_seconds: PositiveFloat = 5
-    stream_heartbeat_seconds: PositiveFloat = 10
+    apply_timeout_seconds: Duration = 5
+    interrupt_timeout_seconds: Duration = 5
+    start_timeout_seconds: Duration = 60
+    probe_timeout_seconds: Duration = 20
+    approval_timeout_seconds: Duration = 600
+    sql_timeout_seconds: DatabaseSeconds = 5
+    stream_heartbeat_seconds: Duration = 10
+    stall_timeout_seconds: Duration = 30
 
     max_body_bytes: PositiveInt = 10 * MIB
     max_json_depth: int = Field(64, ge=8, le=200)
@@ -99,6 +109,11 @@ class Settings(BaseSettings):
     def sweep_seconds(self) -> float:
         return min(2.0, self.lease_seconds / 4)
 
+    @property
+    def urgent_sql_seconds(self) -> float:
+        """The SQL timeout of the connections that must recover within a lease."""
+        return min(self.sql_timeout_seconds, self.lease_seconds / 4)
+
     def ensure_data_dir(self) -> Path:
         try:
             # Agents that run as another user must pass through it to reach their workspace.
@@ -123,8 +138,23 @@ class Settings(BaseSettings):
         return path.read_text("utf-8-sig").strip()
 
 
+def unknown_variables() -> dict[str, str | None]:
+    """Each `MIDFLIGHT_*` variable that nothing reads → the setting that it resembles, if any."""
+    known = [name.upper() for name in (*Settings.model_fields, *_CLIENT_SETTINGS)]
+    unknown = {}
+    for variable in os.environ:
+        name = variable.upper().removeprefix(_PREFIX)
+        if variable.upper().startswith(_PREFIX) and name not in known:
+            similar = get_close_matches(name, known, n=1)
+            unknown[variable] = _PREFIX + similar[0] if similar else None
+    return unknown
+
+
 def load_settings() -> Settings:
     """Read and check the environment and the operator's file."""
+    for variable, similar in unknown_variables().items():
+        hint = f" Did you mean {similar}?" if similar else ""
+        log.warning("midflight: warning: %s is not a setting, and is ignored.%s", variable, hint)
     try:
         settings = Settings()
     except ValidationError as error:

@@ -22,7 +22,7 @@ def connection(request, tmp_path):
         url = shared_postgres().url(shared_postgres().create_database())
     settings = Settings(database_url=url, data_dir=tmp_path)
     upgrade(settings)
-    engine = make_engine(settings, pool_size=1)
+    engine = make_engine(settings)
     with engine.connect() as connection:
         yield connection
     engine.dispose()

@@ -28,15 +28,25 @@ _SQLITE_WRITERS = threading.Lock()
 
 
 class Database:
-    def __init__(self, settings: Settings, send: Callable[[Outbox], None], threads: int) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        send: Callable[[Outbox], None],
+        threads: int,
+        timeout: float | None = None,
+    ) -> None:
+        """There is at most one connection for each thread. `timeout` replaces the SQL timeout."""
         self._settings = settings
         self._send = send
+        self._timeout = timeout or settings.sql_timeout_seconds
         self._failing = False
+        self._closed = False
         self._idle: list[Connection] = []
-        self.engine = make_engine(settings, threads)
+        self.engine = make_engine(settings, self._timeout)
         self.threads = ThreadPoolExecutor(threads, thread_name_prefix="sql")
 
     async def read(self, work: Work[Value]) -> Value:
+        """A statement that would change anything raises `WriteInRead`."""
         return await self._run(work, writing=False)
 
     async def write(self, work: Work[Value]) -> Value:
@@ -47,10 +57,11 @@ class Database:
     def unit(self, *, writing: bool) -> Iterator[Tx]:
         """Blocks. A writer flushes and commits by itself; anything else is rolled back."""
         exclusive = writing and is_sqlite(self.engine)
-        if exclusive and not _SQLITE_WRITERS.acquire(timeout=self._settings.sql_timeout_seconds):
+        if exclusive and not _SQLITE_WRITERS.acquire(timeout=self._timeout):
             raise exc.TimeoutError("the database is locked")
         try:
             with self._connection() as connection:
+                connection.execution_options(read_only=not writing)
                 if writing:
                     begin(connection)
                 yield Tx(connection, self._settings, writing=writing)
@@ -60,21 +71,30 @@ class Database:
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
-        """Kept open between uses, since a pool's checkout costs as much as a query."""
+        """A list in place of SQLAlchemy's pool."""
         try:
             connection = self._idle.pop()
         except IndexError:
             connection = self.engine.connect()
         try:
             yield connection
-            connection.rollback()
-        except BaseException as error:
-            connection.close()
-            # When the server has gone, the other connections have gone with it.
-            if isinstance(error, exc.DBAPIError) and error.connection_invalidated:
-                self._close_idle()
+        except OUTAGES:
+            # The server may have gone, or become a standby, and so for the other connections too.
+            connection.invalidate()
             raise
-        self._idle.append(connection)
+        finally:
+            self._put_back(connection)
+
+    def _put_back(self, connection: Connection) -> None:
+        try:
+            connection.rollback()
+        except exc.DBAPIError:
+            connection.invalidate()
+        if connection.invalidated or self._closed:
+            connection.close()
+            self._close_idle()
+        else:
+            self._idle.append(connection)
 
     def _close_idle(self) -> None:
         with suppress(IndexError):
@@ -82,12 +102,11 @@ class Database:
                 self._idle.pop().close()
 
     async def _run(self, work: Work[Value], *, writing: bool) -> Value:
-        patience = self._settings.sql_timeout_seconds
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + self._timeout
         context = contextvars.copy_context()
         try:
             # The extra second lets a commit that began in time report its true result.
-            async with asyncio.timeout(patience + 1):
+            async with asyncio.timeout(self._timeout + 1):
                 value = await asyncio.get_running_loop().run_in_executor(
                     self.threads, context.run, self._attempt, work, writing, deadline
                 )
@@ -114,13 +133,14 @@ class Database:
                 tx.connection.commit()
         except exc.DBAPIError as error:
             # A pooled connection that died in a restart, or a lost race to insert the same row.
-            if retry and (error.connection_invalidated or isinstance(error, exc.IntegrityError)):
+            passing = error.connection_invalidated or isinstance(error, exc.IntegrityError)
+            if retry and passing and time.monotonic() < deadline:
                 return self._attempt(work, writing, deadline, retry=False)
             raise
         self._send(tx.outbox)
         return value
 
     def close(self) -> None:
+        self._closed = True
         self.threads.shutdown(wait=False, cancel_futures=True)
         self._close_idle()
-        self.engine.dispose()

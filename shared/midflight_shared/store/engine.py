@@ -1,9 +1,13 @@
 """Connections to SQLite and PostgreSQL, made to behave alike."""
 
+import math
+import re
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import URL, Connection, Double, Engine, create_engine, event, exc, make_url
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.pool import NullPool
 from sqlalchemy.sql.expression import FunctionElement
 
 from midflight_shared.errors import StartupError
@@ -11,6 +15,13 @@ from midflight_shared.settings import Settings
 
 # What a database that is down, restarting or too busy raises.
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+
+_QUERY = re.compile(r"[\s(]*(SELECT|WITH)\b", re.IGNORECASE)
+_CHANGE = re.compile(r"\b(INTO|UPDATE|DELETE)\s", re.IGNORECASE)
+
+
+class WriteInRead(Exception):
+    """A bug: work that changes the database was given to `read`."""
 
 
 class database_time(FunctionElement[float]):
@@ -42,49 +53,79 @@ def database_url(settings: Settings) -> URL:
     return url
 
 
-def make_engine(settings: Settings, pool_size: int, lock_seconds: float | None = None) -> Engine:
-    """Connections autocommit, so that a read is one round trip. Writers call `begin`."""
-    url = database_url(settings)
-    timeout = settings.sql_timeout_seconds
-    connect_args: dict[str, Any]
-    if url.drivername == "sqlite":
-        connect_args = {"timeout": lock_seconds or timeout}
-        setup = ["PRAGMA journal_mode=WAL", "PRAGMA synchronous=NORMAL"]
-    else:
-        connect_args = {
-            "connect_timeout": max(2, int(timeout)),
-            "tcp_user_timeout": int(2 * timeout * 1000),
-            "keepalives_idle": 10,
-            "client_encoding": "utf8",
-        }
-        # A frozen process must give up its row locks well before anyone's lease runs out.
-        idle = int(min(timeout, settings.lease_seconds / 2) * 1000)
-        setup = [
-            f"SET lock_timeout = {int((lock_seconds or timeout) * 1000)}",
-            f"SET idle_in_transaction_session_timeout = {idle}",
-        ]
+def make_engine(settings: Settings, timeout: float | None = None) -> Engine:
+    """Connections autocommit, so that a read is one round trip. Writers call `begin`.
+
+    `timeout` bounds each wait for a lock or a reply. There is no pool: `Database` keeps its own.
+    """
+    timeout = timeout or settings.sql_timeout_seconds
     engine = create_engine(
-        url,
-        connect_args=connect_args,
+        database_url(settings),
         isolation_level="AUTOCOMMIT",
-        pool_size=pool_size,
-        max_overflow=0,
-        pool_timeout=timeout,
-        pool_use_lifo=True,
+        poolclass=NullPool,
         hide_parameters=True,
     )
-
-    @event.listens_for(engine, "connect")
-    def set_up(connection: Any, _: Any) -> None:
-        for statement in setup:
-            connection.execute(statement)
-
+    if is_sqlite(engine):
+        _set_up_sqlite(engine, timeout)
+    else:
+        _set_up_postgresql(engine, timeout, settings)
+    for execution in ("do_execute", "do_executemany", "do_execute_no_params"):
+        event.listen(engine, execution, _refuse_write_in_read)
     return engine
 
 
+def _set_up_sqlite(engine: Engine, timeout: float) -> None:
+    # SQLite has no row locks, so its writers take the one lock at the start.
+    engine.update_execution_options(begin="BEGIN IMMEDIATE")
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.execute(f"PRAGMA busy_timeout={_milliseconds(timeout)}")
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA synchronous=NORMAL")
+
+
+def _set_up_postgresql(engine: Engine, timeout: float, settings: Settings) -> None:
+    from midflight_shared.store.postgres import WatchedConnection  # spares SQLite the driver
+
+    # A frozen or cut-off process must give up its row locks well before anyone's lease runs out.
+    idle = min(timeout, settings.lease_seconds / 2)
+    # Set in each transaction, since a pooler would hand a connection's settings to someone else.
+    engine.update_execution_options(
+        begin=f"BEGIN; SET LOCAL lock_timeout = {_milliseconds(timeout)}; "
+        f"SET LOCAL idle_in_transaction_session_timeout = {_milliseconds(idle)}"
+    )
+    ours = {
+        "connect_timeout": math.ceil(min(timeout, settings.sql_timeout_seconds)),
+        "keepalives_idle": 10,
+        "client_encoding": "utf8",
+    }
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_dialect: Any, _record: Any, _args: Any, given: dict[str, Any]) -> Any:
+        return WatchedConnection.open(timeout, **given | ours)
+
+
+def _milliseconds(seconds: float) -> int:
+    return math.ceil(seconds * 1000)
+
+
+def _refuse_write_in_read(_cursor: Any, statement: str, *rest: Any) -> None:
+    """Enforces the execution option `read_only`, which is ours.
+
+    PostgreSQL's own `READ ONLY` would cost two more round trips, or leak through a pooler.
+    """
+    if not _is_query(statement) and rest[-1].execution_options.get("read_only"):
+        raise WriteInRead(statement)
+
+
+@lru_cache(maxsize=1024)
+def _is_query(statement: str) -> bool:
+    return bool(_QUERY.match(statement)) and not _CHANGE.search(statement)
+
+
 def begin(connection: Connection) -> None:
-    """SQLite has no row locks, so its writers take the one lock at the start."""
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite(connection) else "BEGIN")
+    connection.exec_driver_sql(connection.get_execution_options()["begin"])
 
 
 def is_sqlite(connectable: Connection | Engine) -> bool:

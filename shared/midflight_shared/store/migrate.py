@@ -13,7 +13,7 @@ from midflight_shared.store.engine import begin, cause_of, is_sqlite, make_engin
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _ADVISORY_LOCK = int.from_bytes(b"midfl", "big")
-_TURN_SECONDS = 3600
+_MIGRATION_SECONDS = 24 * 3600  # for one statement, or for another host to finish
 
 
 class MigrationFailed(StartupError):
@@ -26,14 +26,18 @@ class DatabaseTooNew(StartupError):
 
 def upgrade(settings: Settings, *, only_if_empty: bool = False) -> None:
     """Safe to run from several hosts at once: they take turns, and the later ones do nothing."""
-    engine = make_engine(settings, pool_size=1, lock_seconds=_TURN_SECONDS)
+    engine = make_engine(settings)
     if is_sqlite(engine):
         # Agents may run as other users. SQLite gives its side files the same mode.
         with suppress(OSError):  # connecting names the cause
             os.close(os.open(str(engine.url.database), os.O_CREAT | os.O_EXCL, 0o600))
     try:
         with _connect(engine) as connection:
-            if _needs_upgrade(connection, only_if_empty):
+            if not is_sqlite(connection):
+                _require_writable(connection)
+            needed = _needs_upgrade(connection, only_if_empty)
+        if needed:
+            with _connect(make_engine(settings, _MIGRATION_SECONDS)) as connection:
                 _migrate(connection)
     except StartupError:
         raise
@@ -41,20 +45,32 @@ def upgrade(settings: Settings, *, only_if_empty: bool = False) -> None:
         raise MigrationFailed(
             f"The migration failed and the database is unchanged: {cause_of(error)}"
         ) from error
-    finally:
-        engine.dispose()
 
 
 def _connect(engine: Engine) -> Connection:
     while True:
         try:
             return engine.connect()
-        except exc.OperationalError as error:
+        except (exc.OperationalError, exc.ProgrammingError) as error:
             # SQLite does not wait for its lock when two processes switch a new file to WAL.
             if "database is locked" not in cause_of(error):
-                where = engine.url.render_as_string(hide_password=True)
+                # A password can be among the query's parameters too.
+                where = engine.url.set(query={}).render_as_string(hide_password=True)
                 raise StartupError(f"Cannot open {where}: {cause_of(error)}") from error
             time.sleep(0.05)
+
+
+def _require_writable(connection: Connection) -> None:
+    try:
+        begin(connection)
+        read_only = connection.scalar(text("SHOW transaction_read_only"))
+        connection.rollback()
+    except exc.DBAPIError as error:  # as from a pooler in statement mode
+        raise StartupError(f"Cannot begin a transaction: {cause_of(error)}") from error
+    if read_only == "on":
+        raise StartupError(
+            "MIDFLIGHT_DATABASE_URL leads to a read-only database. Name the primary server."
+        )
 
 
 def _needs_upgrade(connection: Connection, only_if_empty: bool) -> bool:

@@ -2,38 +2,46 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import Connection, Executable, Table, bindparam, insert, select, update
+from sqlalchemy import Connection, Executable, Select, Table, bindparam, insert, select, update
 from sqlmodel import SQLModel
 
 from midflight.types.events import EventData
 from midflight_shared.bus.messages import WAKE, Outbox, Task, events_channel, session_queue
 from midflight_shared.encoding import encode
+from midflight_shared.ids import ordered_id
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.settings import Settings
 from midflight_shared.store.engine import database_time
 from midflight_shared.store.frames import Draft, encode_data, frame
-from midflight_shared.store.rows import Model, Tracked, columns_of, load
+from midflight_shared.store.rows import Model, Tracked, columns_of, load, row_from
 from midflight_shared.store.tables.columns import table_of
 from midflight_shared.store.tables.logs import EVENTS
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 
 Value = TypeVar("Value")
 
+
+def _locking(sessions: Select[Any]) -> dict[bool, Executable]:
+    """By `skip_locked`. The outer query reads the clock, so only once the row is ours."""
+    return {
+        skip: select(sessions.with_for_update(skip_locked=skip).subquery(), database_time())
+        for skip in (False, True)
+    }
+
+
 _NOW = select(database_time())
+_COLUMNS = SESSIONS.c.keys()
 _ONE = select(SESSIONS).where(SESSIONS.c.id == bindparam("id"))
-_LOCK_ONE = _ONE.with_for_update()
-_LOCK_ONE_FREE = _ONE.with_for_update(skip_locked=True)
-# Always in the same order, so that two transactions cannot deadlock.
-_LOCK_MANY = (
+# A list of ids has its SQL rendered anew each time.
+_LOCK_ONE = _locking(_ONE)
+_LOCK_MANY = _locking(
     select(SESSIONS)
     .where(SESSIONS.c.id.in_(bindparam("ids", expanding=True)))
-    .order_by(SESSIONS.c.id)
-    .with_for_update()
+    .order_by(SESSIONS.c.id)  # always the same order, so that two transactions cannot deadlock
 )
-_LOCK_FREE = _LOCK_MANY.with_for_update(skip_locked=True)
 
 
 class Tx:
@@ -53,11 +61,21 @@ class Tx:
         self._drafts: dict[str, list[Draft]] = defaultdict(list)
         self._inserts: dict[Table, list[dict[str, Any]]] = defaultdict(list)
         self._memo: dict[object, Any] = {}
+        self._now: float | None = None
 
-    @cached_property
+    @property
     def now(self) -> float:
-        """Unix seconds on the database's clock, since no two nodes' clocks need agree."""
-        return self.connection.execute(_NOW).scalar_one()
+        """Unix seconds on the database's clock, since no two nodes' clocks need agree.
+
+        Locking a session moves it on, past every time that the lock's earlier holders saw.
+        """
+        if self._now is None:
+            self._now = self.connection.execute(_NOW).scalar_one()
+        return self._now
+
+    def new_id(self, kind: str) -> str:
+        """For rows that are listed or served in the order of their ids."""
+        return ordered_id(kind, self.now)
 
     def first(self, model: type[Model], statement: Executable, **values: Any) -> Model | None:
         row = self.connection.execute(statement, values).first()
@@ -95,22 +113,28 @@ class Tx:
     def session(self, session_id: str) -> SessionRow | None:
         """Locked if this is a write."""
         if session_id not in self._sessions:
-            found = self.first(SessionRow, _LOCK_ONE if self.writing else _ONE, id=session_id)
-            if found is None:
-                return None
-            self._sessions[session_id] = found
-        return self._sessions[session_id]
+            if self.writing:
+                self.lock([session_id])
+            elif found := self.first(SessionRow, _ONE, id=session_id):
+                self._sessions[session_id] = found
+        return self._sessions.get(session_id)
 
     def session_exists(self, session_id: str) -> bool:
         return self.connection.execute(_ONE, {"id": session_id}).first() is not None
 
     def lock(self, ids: Iterable[str], *, skip_locked: bool = False) -> list[SessionRow]:
         ids = list(ids)
-        if len(ids) == 1:  # a list of values has its SQL rendered anew each time
-            rows = self.all(SessionRow, _LOCK_ONE_FREE if skip_locked else _LOCK_ONE, id=ids[0])
+        if len(ids) == 1:
+            found = self.connection.execute(_LOCK_ONE[skip_locked], {"id": ids[0]})
         else:
-            rows = self.all(SessionRow, _LOCK_FREE if skip_locked else _LOCK_MANY, ids=ids)
-        return [self._sessions.setdefault(row.id, row) for row in rows]
+            found = self.connection.execute(_LOCK_MANY[skip_locked], {"ids": ids})
+        locked = []
+        for *values, self._now in found.all():
+            session = row_from(SessionRow, zip(_COLUMNS, values, strict=True))
+            if session.id not in self._sessions:
+                self._sessions[session.id] = self.track(session)
+            locked.append(self._sessions[session.id])
+        return locked
 
     def emit(self, session: SessionRow, data: EventData, turn_id: str | None = None) -> None:
         encoded = encode_data(data.model_dump(warnings=False), self.settings.max_event_bytes)

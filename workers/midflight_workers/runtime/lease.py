@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
-from sqlalchemy import bindparam, delete, insert, update
+from sqlalchemy import bindparam, case, delete, insert, update
 
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.ids import new_id
@@ -22,18 +22,26 @@ from midflight_workers.runtime.watchdog import Watchdog
 
 # Shares of the lease. The worker gives up first, so that it never reports the watchdog's kills as
 # crashes; and those come with time to spare before anyone may take over.
+# An outage of 75% is survived: it begins at most 5% after a renewal, and leaves 5% for the next.
+_RETRY_AFTER = 0.01
 _BEAT_EVERY = 0.025
-_RENEW_EVERY = 0.1
+_RENEW_EVERY = 0.05
 _GIVE_UP_AFTER = 0.85
 _KILL_AFTER = 0.9
 # A frozen worker may hold SQLite's one lock, and must die while the others can still renew.
 _KILL_FROZEN_ON_SQLITE_AFTER = 0.55
 
+_MOST_ATTEMPTS = 8  # that `_renew_forever` can begin before the worker gives up
+
 _OURS = WORKERS.c.id == bindparam("_id")
 _RENEW = (
     update(WORKERS)
     .where(_OURS, WORKERS.c.status != "lost", WORKERS.c.expires_at > database_time())
-    .values(expires_at=database_time() + bindparam("_seconds"))
+    .values(
+        expires_at=database_time() + bindparam("_seconds"),
+        # An attempt from before the drain may arrive late.
+        status=case((WORKERS.c.status == "draining", "draining"), else_=bindparam("_status")),
+    )
 )
 
 
@@ -51,8 +59,9 @@ class Lease:
         self._hearing = hearing
         self._renewed_at = math.inf
         self._beating: asyncio.Task[NoReturn] | None = None
-        # A connection of its own, so that no queue of other work can delay a renewal.
-        self._database = Database(node.settings, node.send, threads=1)
+        # Connections of its own, so that no queue of other work can delay a renewal.
+        timeout = node.settings.urgent_sql_seconds
+        self._database = Database(node.settings, node.send, _MOST_ATTEMPTS, timeout)
         frozen = _KILL_FROZEN_ON_SQLITE_AFTER if is_sqlite(self._database.engine) else _KILL_AFTER
         self.watchdog = Watchdog(self.worker_id, self._seconds * frozen)
 
@@ -66,6 +75,7 @@ class Lease:
         self._beating = asyncio.create_task(self._beat_forever(), name="watchdog")
         began_at = time.monotonic()
         await self._database.write(partial(self._register, providers=providers))
+        self._renewed_at = began_at
         self._extend(began_at)
 
     async def keep(self) -> None:
@@ -82,7 +92,7 @@ class Lease:
         values = {
             "_id": self.worker_id,
             "_seconds": self._seconds,
-            "status": self.status,
+            "_status": self.status,
             "hearing": self._hearing(),
         }
         if not await self._database.write(
@@ -101,12 +111,21 @@ class Lease:
         self._database.close()
 
     async def _renew_forever(self) -> None:
-        while True:
-            # Counted from the start of the last renewal, which may have waited for most of a lease.
-            due_in = self._renewed_at + self.renew_seconds - time.monotonic()
-            await asyncio.sleep(max(due_in, self._seconds * _BEAT_EVERY))
-            with suppress(DatabaseUnavailable):
-                await self.renew()
+        """An attempt that hangs may be slow or cut off. So it goes on, and another joins it."""
+        async with asyncio.TaskGroup() as attempts:
+            while True:
+                # Counted from the start of the last renewal, which may have taken long.
+                due_in = self._seconds_until(_RENEW_EVERY)
+                await asyncio.sleep(max(due_in, self._seconds * _RETRY_AFTER))
+                attempt = attempts.create_task(self._try_to_renew())
+                await asyncio.wait([attempt], timeout=self._seconds_until(_GIVE_UP_AFTER) / 3)
+
+    async def _try_to_renew(self) -> None:
+        with suppress(DatabaseUnavailable):
+            await self.renew()
+
+    def _seconds_until(self, share: float) -> float:
+        return self._renewed_at + self._seconds * share - time.monotonic()
 
     async def _beat_forever(self) -> NoReturn:
         while True:
@@ -117,13 +136,13 @@ class Lease:
         self.watchdog.beat(self._renewed_at + self._seconds * _KILL_AFTER)
 
     def _require_held(self) -> None:
-        if time.monotonic() >= self._renewed_at + self._seconds * _GIVE_UP_AFTER:
+        if self._seconds_until(_GIVE_UP_AFTER) <= 0:
             raise LeaseLost("it could not be renewed in time")
 
     def _extend(self, began_at: float) -> None:
         # A late renewal is void: a watchdog that has passed its deadline kills every new agent.
         self._require_held()
-        self._renewed_at = began_at
+        self._renewed_at = max(self._renewed_at, began_at)
         self._beat()
 
     def _register(self, tx: Tx, providers: dict[str, str | None]) -> None:
