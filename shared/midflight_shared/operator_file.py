@@ -26,9 +26,11 @@ class OperatorFile(BaseModel):
     def _default_exists(self) -> Self:
         names, given = [*{**BUILT_IN, **self.providers}], self.default_provider
         alike = [name for name in names if name.casefold() == given.casefold()]
+        if given in names:
+            return self
         if len(alike) == 1:
             self.default_provider = alike[0]
-        elif given not in names:
+        else:
             raise ValueError(f"default_provider {given!a} is not one of {', '.join(names)}")
         return self
 

@@ -28,6 +28,7 @@ class Provider(BaseModel):
     name: str
     kind: str
     default: bool
+    chosen: bool = Field(False, description="Whether the operator's file names it as the default.")
     demo: bool = Field(description="Whether this is the built-in keyless demo.")
     available: bool = Field(description="Whether a live worker has its program.")
     requires_model: bool

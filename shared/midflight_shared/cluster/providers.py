@@ -15,11 +15,13 @@ from midflight_shared.store.unit import Tx
 
 def list_providers(tx: Tx) -> dict[str, Provider]:
     settings, live = tx.settings, roster(tx).live
+    chosen = settings.file.model_dump(exclude_unset=True).get("default_provider")
     return {
         name: Provider(
             name=name,
             kind=settings.providers[name].kind,
             default=name == settings.file.default_provider,
+            chosen=name == chosen,
             demo=settings.providers[name] is BUILT_IN[KEYLESS_PROVIDER],
             available=bool(roster(tx).able_to_run(name)),
             requires_model=traits.requires_model,
