@@ -43,7 +43,7 @@ def _routes():
 def _package():
     for module in (types, errors):
         for name, value in vars(module).items():
-            if not name.startswith("_") and _is_ours(value):
+            if name.isidentifier() and name[0] != "_" and _is_ours(value):
                 yield f"python {module.__name__}.{name}"
                 fields = getattr(value, "model_fields", ())
                 yield from (f"python {module.__name__}.{name}.{field}" for field in fields)
