@@ -10,10 +10,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
 
-from tests.support.model_server import CallTool
+from tests.support.model_server import CallTool, Say
 from tests.support.programs import require
 
 DUMMY_KEY = "sk-dummy-key-for-tests"
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+    "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 
 OFFLINE = """
 check_for_update_on_startup = false
@@ -92,6 +96,8 @@ def reply(request, step):
 
 
 def _call(step):
+    if step.after_saying:
+        yield from _say(Say(step.after_saying))
     namespace, _, name = step.name.rpartition(".")
     item = {"call_id": f"call_{uuid4().hex}", "name": name}
     if namespace:

@@ -8,7 +8,7 @@ import pytest
 
 from midflight_workers.errors import ConfigRefused
 from tests.support import mcp_server
-from tests.support.model_server import CallTool, Say
+from tests.support.model_server import CallTool, Gate, Say
 from tests.support.provider_host import text, until
 from tests.support.responses_api import add_file, shell
 
@@ -72,7 +72,7 @@ async def test_auto_leaves_approvals_to_codexs_reviewer_and_a_later_mode_takes_t
         await codex.turn(escalated("touch asked"))
     assert written(codex) == {"reviewed", "asked"}
     assert len(codex.host.approvals) == 1
-    assert codex.host.text == "okok"
+    assert codex.host.messages == ["ok", "ok"]
 
 
 async def test_an_approval_shows_the_call_that_it_is_for(codex):
@@ -167,3 +167,22 @@ async def test_a_denial_that_cannot_be_enforced_refuses_the_start(codex):
     codex.drop_added_arguments()
     with pytest.raises(ConfigRefused, match="did not load the hook"):
         await codex.once(disabled_tools=["apply_patch"])
+
+
+async def test_a_subagent_from_full_access_is_held_to_a_later_read_only(codex, models):
+    spawn = CallTool("collaboration.spawn_agent", {"task_name": "helper", "message": "help"})
+    follow_up = CallTool("collaboration.followup_task", {"target": "helper", "message": "more"})
+    gates = Gate(shell("touch made")), Gate(shell("touch made"))
+    async with codex.process(permission_mode="full_access") as provider:
+        await codex.turn(spawn)
+        await until(lambda: len(models.turn_requests) >= 3 and not provider.background)
+        await provider.apply({"permission_mode": "read_only"})
+        models.script(follow_up, *gates)
+        turn = asyncio.create_task(provider.prompt(text("go")))
+        await until(lambda: all(gate.reached.is_set() for gate in gates))
+        for gate in gates:
+            gate.open()
+        await turn
+        await until(lambda: not provider.background)
+    assert not written(codex)
+    assert sum("touch made" in call["title"] for call in codex.host.of_kind("tool_call")) == 2

@@ -13,15 +13,11 @@ from midflight_workers.errors import ProviderError, ProviderExited
 from midflight_workers.providers.codex import CodexProvider
 from tests.support.model_server import CallTool, Fail, Gate, Say
 from tests.support.provider_host import is_running, text, until
-from tests.support.responses_api import add_file, shell
+from tests.support.responses_api import PIXEL, add_file, shell
 from tests.workers.providers.codex.session import CodexSession
 
 pytestmark = pytest.mark.anyio
 
-PIXEL = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
-    "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
 SLEEPER = "trap '' TERM; echo $$ > pid.tmp; mv pid.tmp pid; sleep 600"
 
 
@@ -164,6 +160,21 @@ async def test_a_subagent_is_background_work_whose_usage_counts_and_whose_text_d
         await until(lambda: not provider.background)
     assert codex.host.text == "same"
     assert codex.host.usage.output_tokens == 15
+
+
+async def test_a_subagents_unannounced_call_is_shown_once(codex, models):
+    spawn = CallTool("collaboration.spawn_agent", {"task_name": "helper", "message": "help"})
+    gates = Gate(CallTool("no_such_tool", {})), Gate(CallTool("no_such_tool", {}))
+    async with codex.process() as provider:
+        models.script(spawn, *gates)
+        turn = asyncio.create_task(provider.prompt(text("go")))
+        await until(lambda: all(gate.reached.is_set() for gate in gates))
+        for gate in gates:
+            gate.open()
+        await turn
+        await until(lambda: not provider.background)
+    titles = [call["title"] for call in codex.host.of_kind("tool_call")]
+    assert [title for title in titles if not title.startswith("Subagent")] == ["no_such_tool"] * 2
 
 
 async def test_usage_is_the_true_sum_across_a_resume_and_a_compaction(codex, models):

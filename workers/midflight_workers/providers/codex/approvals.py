@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Mapping
 
 from midflight_workers.providers.base import Json
+from midflight_workers.providers.codex.calls import OpenCall
 from midflight_workers.providers.codex.items import text_content
-from midflight_workers.providers.codex.reader import OpenCall
 from midflight_workers.providers.process.rpc import METHOD_NOT_FOUND, RequestId, RpcError
 
 Approve = Callable[[Json, str | None], Awaitable[bool]]

@@ -1,26 +1,22 @@
 """Denying tools with a hook, which Codex runs before each call in every mode."""
 
-import re
-
 from midflight_shared.rules.providers.codex import TRAITS
+from midflight_shared.rules.tools import is_disabled, pattern_of
 from midflight_workers.errors import ConfigRefused
 from midflight_workers.providers.base import Json
 from midflight_workers.providers.codex.program import toml_string
 
 _DENY = "echo This tool is disabled for the session >&2; exit 2"
-_HOOK_NAMES = {"exec_command": "bash", "shell": "bash", "shell_command": "bash"}
-_HOSTED_SEARCH = {"web_search", "websearch"}
 # A hook sees these run into the tool's name.
-_NAMESPACES = "clock|collaboration|multi_agent_v1"
+_NAMESPACES = "clock|collaboration"
 
 
 class DisabledTools:
     def __init__(self, names: list[str]) -> None:
-        self._names = {name.lower() for name in names}
+        self._names = names
         if why := TRAITS.why_undeniable(names):
             raise ConfigRefused("disabled_tools", why)
-        patterns = "|".join(_pattern(name) for name in sorted(self._names))
-        self._matcher = f"(?i)^(?:{_NAMESPACES})?(?:{patterns})(?:__.*)?$"
+        self._matcher = f"(?i)^(?:{_NAMESPACES})?{pattern_of(names, TRAITS)}$"
 
     def settings(self) -> dict[str, str]:
         hook = f'{{type="command",command={toml_string(_DENY)}}}'
@@ -43,14 +39,7 @@ class DisabledTools:
                 "Codex did not load the hook that denies them: it must allow hooks, "
                 "and the provider's `command` must pass on added arguments",
             )
-        search = {"web_search": "disabled"} if self._names & _HOSTED_SEARCH else {}
-        return {"hooks.state": trusted, **search}
-
-
-def _pattern(name: str) -> str:
-    """Codex rewrites the punctuation in a tool's name, so any matches."""
-    return re.sub(
-        r"[^a-z0-9]",
-        lambda found: ".*" if found[0] == "*" else "[^a-z0-9]?",
-        _HOOK_NAMES.get(name, name),
-    )
+        config: Json = {"hooks.state": trusted}
+        if is_disabled("web_search", self._names, TRAITS):  # it runs at the API, past any hook
+            config["web_search"] = "disabled"
+        return config

@@ -1,7 +1,7 @@
 """A thread's history: one file under `sessions` in the Codex home."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from midflight_workers.errors import ProviderError
@@ -9,6 +9,8 @@ from midflight_workers.providers.base import Launch
 
 
 class History:
+    """Making one blocks, as does every call that reaches a file."""
+
     def __init__(self, launch: Launch, env: Mapping[str, str]) -> None:
         home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
         self._home = launch.site.files.locate(launch.site.workspace / home)
@@ -16,11 +18,10 @@ class History:
         self.folder = self._files.locate(self._home, "sessions")
         self.name: str | None = launch.state.get("file")  # relative to `folder`
 
-    def locate(self, path: str | None) -> None:
-        """Note where Codex says that the file is."""
+    def name_of(self, path: str | None) -> str | None:
+        """The name in `folder` of a file that Codex names."""
         folder = self._home / "sessions"  # as Codex spells it, which may be a link
-        inside = path and Path(path).is_relative_to(folder)
-        self.name = os.path.relpath(path, folder) if path and inside else None
+        return os.path.relpath(path, folder) if path and Path(path).is_relative_to(folder) else None
 
     def file(self) -> Path | None:
         """None if it is missing, or is a link: the worker may read more than the agent can."""
@@ -35,11 +36,12 @@ class History:
         except OSError as error:
             raise ProviderError(f"cannot make the Codex home: {error}") from error
 
-    def rewrite(self, edit: Callable[[bytes], bytes]) -> None:
-        """Pass each line through `edit`. The file is replaced, so that its saved copy is too."""
-        if not (file := self.file()):
-            return
-        before = self._files.read(file)
-        after = b"\n".join(map(edit, before.split(b"\n")))
-        if after != before:
-            self._files.write(file, after)
+    def lines(self) -> list[bytes]:
+        return self._files.read(file).split(b"\n") if (file := self.file()) else []
+
+    def replace_lines(self, edits: Mapping[int, bytes]) -> None:
+        """Not while a process holds the thread. The file is replaced, and so is its saved copy."""
+        if edits and (file := self.file()):
+            # Codex indexes the file by offset, so each line keeps its length.
+            lines = (edits.get(n, line).ljust(len(line)) for n, line in enumerate(self.lines()))
+            self._files.write(file, b"\n".join(lines))

@@ -6,9 +6,9 @@ message with the new. Each carries a version, and the history itself says which 
 
 import hashlib
 import re
-from pathlib import Path
 
 from midflight_workers.providers.base import Json
+from midflight_workers.providers.codex.history import History
 
 _VERSION = re.compile(rb'<session_instructions version=\\"(\w+)\\">')
 _BLOCK = re.compile(
@@ -24,18 +24,21 @@ def block(text: str) -> str:
     return f'<session_instructions version="{_version(text)}">\n{body}\n</session_instructions>'
 
 
-def strike_others(text: str, line: bytes) -> bytes:
-    """A line of the history, with no instructions but `text`."""
-    if _DEVELOPER not in line:
-        return line
-    current = _version(text).encode()
-    edited = _BLOCK.sub(lambda found: found[0] if found[1] == current else _STRUCK, line)
-    return edited.ljust(len(line))  # Codex indexes the file by offset
+def strike_others(text: str, history: History) -> Json | None:
+    """Leave no instructions but `text` in the history. Blocks.
 
-
-def correction(text: str, history: Path | None) -> Json | None:
-    """The item to append so that a resumed thread follows `text`; None if it already does."""
-    if history and _last_version(history) == _version(text):
+    Returns the item to append so that the thread follows `text`; None if it already does.
+    """
+    current, last = _version(text).encode(), _version("").encode()
+    edits = {}
+    for number, line in enumerate(history.lines()):
+        if _DEVELOPER in line:
+            edited = _BLOCK.sub(lambda found: found[0] if found[1] == current else _STRUCK, line)
+            last = [last, *_VERSION.findall(edited)][-1]
+            if edited != line:
+                edits[number] = edited
+    history.replace_lines(edits)
+    if last == current:
         return None
     content = [{"type": "input_text", "text": block(text)}]
     return {"type": "message", "role": "developer", "content": content}
@@ -43,12 +46,3 @@ def correction(text: str, history: Path | None) -> Json | None:
 
 def _version(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
-
-
-def _last_version(history: Path) -> str:
-    version = _version("")
-    with history.open("rb") as lines:
-        for line in lines:
-            if _DEVELOPER in line and (found := _VERSION.findall(line)):
-                version = found[-1].decode()
-    return version

@@ -40,6 +40,8 @@ def _describe(item: Json) -> tuple[str, Json] | None:
         case "subAgentActivity":
             title = f"Subagent {item['agentPath']}: {item['kind']}"
             return "spawn_agent", {"title": title, "kind": "other"}
+        case "sleep":
+            return "sleep", {"title": f"Wait {item['durationMs'] / 1000:g} s", "kind": "other"}
         case "contextCompaction":
             return "compact", {"title": "Summarise the conversation", "kind": "think"}
     return None

@@ -48,15 +48,11 @@ class Keys:
         return settings
 
     def thread_config(self) -> Json:
-        if not self._configured:
+        if not self._configured or self.model_provider == BUILT_IN_PROVIDER:
             return {}
-        # A shell snapshot copies the environment into the Codex home, which sessions share.
-        config: Json = {"features.shell_snapshot": False}
-        if self.model_provider == BUILT_IN_PROVIDER:
-            return config
         if self._custom is None:
             raise ConfigRefused("api_key", f"Codex's {self.model_provider} provider takes no key")
-        return {**config, f"model_providers.{self.model_provider}.env_key": self._variable}
+        return {f"model_providers.{self.model_provider}.env_key": self._variable}
 
     @property
     def hint(self) -> str | None:

@@ -42,4 +42,4 @@ def arguments(settings: Mapping[str, str]) -> list[str]:
 
 
 def toml_string(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,7 +1,6 @@
 """A session's Codex: its process, its thread and its turns."""
 
-import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,36 +10,37 @@ from midflight_shared.rules.modes import DEFAULT_MODE, rank
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ProviderError
+from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Host, Json, Launch, Provider
-from midflight_workers.providers.codex import approvals, program, saved_rules
+from midflight_workers.providers.codex import program, rejections, saved_rules
+from midflight_workers.providers.codex.connection import Connection
 from midflight_workers.providers.codex.history import History
+from midflight_workers.providers.codex.mcp import lost_servers
 from midflight_workers.providers.codex.reader import Reader
 from midflight_workers.providers.codex.server import Server
 from midflight_workers.providers.codex.skills import skill_roots
 from midflight_workers.providers.codex.turns import turn_params
 from midflight_workers.providers.process.bookmark import Bookmark
 from midflight_workers.providers.process.environment import sensitive_values
-from midflight_workers.providers.process.rpc import RequestId, Rpc, RpcError
+from midflight_workers.providers.process.rpc import Rpc, RpcError
 
 
 class CodexProvider(Provider):
     def __init__(self, launch: Launch, host: Host) -> None:
         super().__init__(launch, host)
-        self._rpc: Rpc | None = None
-        self._reader = Reader(host)
+        self._connection: Connection | None = None
         self._state = launch.state
         self._bookmark = Bookmark(
             launch.site.files, lambda: self._history.file(), self._state.get("bookmark", [])
         )
-        self._skills: list[Path] = []
+        self._skills: dict[Path, Path] = {}
+        self._noticed: set[str] = set()
         self._turn_mode = self._mode
         self._denies_path = False
         self._prompting = False
         self._interrupted = False
         self._replacing = False
         self._closed = False
-        self._exit: ProviderError | None = None
-        self._news = asyncio.Event()
 
     @classmethod
     def command(cls, definition: ProviderDefinition) -> list[str]:
@@ -51,7 +51,7 @@ class CodexProvider(Provider):
         return self._server.catalog()
 
     async def start(self) -> None:
-        self._skills = await asyncio.to_thread(skill_roots, self.launch)
+        self._skills = await off_loop(skill_roots, self.launch)
         await self._open()
 
     async def apply(self, changes: Config) -> None:
@@ -64,6 +64,8 @@ class CodexProvider(Provider):
             if turn.get("status") == "completed" and self._history.name:
                 await self._bookmark.move_to(['"task_complete"', turn["id"]])
                 self._remember_thread()
+            elif rejections.is_rejection(error := turn.get("error") or {}):
+                await self._strike_rejected(error)
         finally:
             self._prompting = False
         if self._interrupted or turn.get("status") == "interrupted":
@@ -77,22 +79,29 @@ class CodexProvider(Provider):
 
     async def interrupt(self) -> None:
         self._interrupted = True
-        self._news.set()
+        if self._connection:
+            self._connection.wake()
+
+    async def check(self) -> dict[str, str]:
+        names = self.held.get("mcp_servers") or {}
+        if lost := await lost_servers(self._server.rpc, self._reader.thread, names):
+            return {"mcp_servers": f"Codex has lost its connection to {', '.join(lost)}."}
+        return {}
 
     async def close(self, *, force: bool = False) -> None:
         self._closed = True
-        if self._rpc:
-            await self._rpc.child.close(force=force)
+        if self._connection:
+            await self._connection.close(force=force)
 
     @property
     def alive(self) -> bool:
         if self._replacing and not self._closed:
             return True
-        return bool(self._rpc and self._rpc.child.alive)
+        return bool(self._connection and self._connection.alive)
 
     @property
     def background(self) -> bool:
-        return self.alive and not self._prompting and self._busy
+        return self.alive and not self._prompting and self._reader.busy
 
     @property
     def sensitive(self) -> list[str]:
@@ -117,15 +126,21 @@ class CodexProvider(Provider):
         return str(self.held.get("permission_mode") or DEFAULT_MODE)
 
     @property
-    def _busy(self) -> bool:
-        return bool(self._reader.running or self._reader.commands)
+    def _live(self) -> Connection:
+        if not self._connection:
+            raise ProviderError("Codex has not been started")
+        return self._connection
+
+    @property
+    def _reader(self) -> Reader:
+        return self._live.reader
 
     @property
     def _mode_needs_new_process(self) -> bool:
         if rank(self._mode) < rank(self._turn_mode):
             # Terminals and subagents keep the mode that they began in.
-            return self._busy or self._reader.had_subagents
-        return self._denies_path and self._mode != "read_only" and not self._busy
+            return self._reader.busy or self._reader.had_subagents
+        return self._denies_path and self._mode != "read_only" and not self._reader.busy
 
     def _hold(self, config: Config) -> str:
         config = {key: value for key, value in config.items() if value is not None}
@@ -136,9 +151,10 @@ class CodexProvider(Provider):
         return model
 
     async def _connect(self) -> None:
-        await asyncio.to_thread(self._history.make_home)
+        await off_loop(lambda: self._history.make_home())
         self._server = Server(self.launch, self._env, self._spawn)
         await self._server.connect()
+        self.version = self._server.version
 
     async def _open(self) -> None:
         await self._connect()
@@ -154,27 +170,24 @@ class CodexProvider(Provider):
             self._remember_thread()
         if lost:
             self.host.context_lost(lost)
+        for sentence in self._server.project.left_out:
+            self._notice_once("workspace_file_left_out", sentence)
 
     async def _spawn(self, settings: Mapping[str, str]) -> Rpc:
-        if self._rpc:
-            self._replacing = True
-            try:
-                await self._rpc.child.close()
-            finally:
-                self._replacing = False
-        if self._closed:
-            raise ProviderError("Codex was closed while it started")
-        self._reader, self._exit, self._denies_path = Reader(self.host), None, False
-        self._rpc = await Rpc.spawn(
-            [*self.command(self.launch.definition), *program.arguments(settings)],
-            env=self._env,
-            launch=self.launch,
-            host=self.host,
-            on_notification=self._on_notification,
-            on_request=self._on_request,
-            on_exit=self._on_exit,
-        )
-        return self._rpc
+        command = await off_loop(self.command, self.launch.definition)
+        self._replacing = self._connection is not None
+        try:
+            if self._connection:
+                await self._connection.close()
+            if self._closed:
+                raise ProviderError("Codex was closed while it started")
+            reader = Reader(self.host, self._notice_once, self._on_reroute)
+            connection = Connection(self.launch, self.host, self._history, reader, self._on_change)
+            await connection.spawn([*command, *program.arguments(settings)], self._env)
+        finally:
+            self._replacing = False
+        self._connection, self._denies_path = connection, False
+        return connection.rpc
 
     def _remember(self, state: Json) -> None:
         if state != self._state:
@@ -197,8 +210,9 @@ class CodexProvider(Provider):
             return {}
         rpc, reader = self._server.rpc, self._reader
         thread = {"threadId": reader.thread}
-        earlier_commands = reader.commands
+        earlier_commands = reader.calls.commands
         reader.ended.clear()
+        reader.hopeless = None
         match await rpc.call("turn/start", {**thread, **params}):
             case {"turn": {"id": str(turn)}}:
                 pass
@@ -206,16 +220,20 @@ class CodexProvider(Provider):
                 raise ProviderError("Codex started a turn and gave it no id")
         # Not before: a thread with no turn has no file, and nothing to lose.
         self._remember_thread()
-        await self._until(
-            lambda: turn in reader.ended or (self._interrupted and turn in reader.running)
-        )
+        await self._live.until(lambda: turn in reader.ended or self._must_stop(turn))
         if turn not in reader.ended:
             with suppress(RpcError):  # it ended meanwhile
                 await rpc.call("turn/interrupt", {**thread, "turnId": turn})
-            await self._until(lambda: turn in reader.ended)
+            await self._live.until(lambda: turn in reader.ended)
         if self._interrupted:
             await self._stop_leftovers(earlier_commands)
-        return reader.ended.pop(turn)
+        ended = reader.ended.pop(turn)
+        if reader.hopeless and ended.get("status") == "interrupted":
+            return {"status": "failed", "error": reader.hopeless}
+        return ended
+
+    def _must_stop(self, turn: str) -> bool:
+        return turn in self._reader.running and bool(self._interrupted or self._reader.hopeless)
 
     async def _stop_leftovers(self, earlier_commands: set[str]) -> None:
         """Commands and subagents survive an interrupt. Only the process's end is sure of them."""
@@ -224,38 +242,30 @@ class CodexProvider(Provider):
         with suppress(RpcError):
             # A command that has only just begun is listed before it is announced.
             listing = await rpc.call("thread/backgroundTerminals/list", {"threadId": reader.thread})
-            commands = reader.commands | {terminal["itemId"] for terminal in listing["data"]}
-            if not reader.running and commands <= earlier_commands:
+            listed = {terminal["itemId"] for terminal in listing["data"]}
+            if not reader.running and reader.calls.commands | listed <= earlier_commands:
                 return
         await self.close()
 
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            if self._exit:
-                raise self._exit
-            self._news.clear()
-            await self._news.wait()
+    async def _strike_rejected(self, error: Json) -> None:
+        """The process holds the content too, so it ends, and the next turn resumes without it."""
+        history = self._history
+        edits, what = await off_loop(lambda: rejections.strike(history.lines(), error))
+        if edits:
+            await self.close()
+            await off_loop(history.replace_lines, edits)
+            detail = f"The API rejected the request, so the conversation goes on without {what}."
+            self.host.notice("content_dropped", detail)
 
-    def _on_notification(self, method: str, params: Json) -> None:
-        was_background = self.background
-        self._reader.read(method, params)
-        if method in ("turn/started", "turn/completed"):
-            self._news.set()
-        elif method == "serverRequest/resolved" and self._rpc:
-            self._rpc.cancel_requests(params["requestId"])
-        elif method == "model/rerouted" and params["threadId"] == self._reader.thread:
-            (self.held if "model" in self.held else self.defaults)["model"] = str(params["toModel"])
-            self.host.changed()
-        if self.background != was_background:
-            self.host.changed()
+    def _notice_once(self, code: str, detail: str) -> None:
+        if detail not in self._noticed:
+            self._noticed.add(detail)
+            self.host.notice(code, detail)
 
-    async def _on_request(self, method: str, params: Json, request_id: RequestId) -> Json:
-        calls = self._reader.calls
-        return await approvals.answer(method, params, request_id, calls, self.host.approve)
+    def _on_reroute(self, model: str) -> None:
+        (self.held if "model" in self.held else self.defaults)["model"] = model
+        self.host.changed()
 
-    def _on_exit(self, error: ProviderError) -> None:
-        self._exit = error
-        self._reader.abandon(set(self._reader.calls))
-        self._news.set()
-        if not (self._replacing or self._closed):
+    def _on_change(self) -> None:
+        if not (self._replacing or self._closed or (self._prompting and self.alive)):
             self.host.changed()

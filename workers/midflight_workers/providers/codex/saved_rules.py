@@ -13,11 +13,8 @@ PROFILE = "midflight-read-only"
 
 
 def profile_config(launch: Launch, codex_home: Path) -> Json:
-    """The thread config that defines `PROFILE`; empty if there are no rules."""
-    projects = (
-        folder / ".codex" for folder in (launch.site.workspace, *launch.site.workspace.parents)
-    )
-    folders = (codex_home, Path("/etc/codex"), *projects)
+    """The thread config that defines `PROFILE`; empty if there are no rules. Blocks."""
+    folders = (codex_home, Path("/etc/codex"))
     if not any(launch.site.files.is_folder(folder / "rules") for folder in folders):
         return {}
     denied = launch.site.scratch / "denied"

@@ -1,24 +1,23 @@
 """Bringing one `codex app-server` to the point where it can take a turn."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 from midflight_shared.rules.providers.traits import Catalog
-from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ConfigRefused
-from midflight_workers.execution.tree import MARK_VARIABLE
+from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Json, Launch
-from midflight_workers.providers.codex import instructions, saved_rules
+from midflight_workers.providers.codex import ignored, instructions, project, saved_rules
 from midflight_workers.providers.codex.disabled_tools import DisabledTools
+from midflight_workers.providers.codex.features import feature_config
 from midflight_workers.providers.codex.history import History
 from midflight_workers.providers.codex.keys import (
     BUILT_IN_PROVIDER,
     Keys,
     check_login_stays_in_memory,
 )
+from midflight_workers.providers.codex.mcp import mcp_config
 from midflight_workers.providers.codex.models import Models
 from midflight_workers.providers.codex.skills import check_loaded
 from midflight_workers.providers.process.rpc import Rpc, RpcError
@@ -29,7 +28,7 @@ _HELLO = {
     "clientInfo": {"name": "midflight", "version": version("midflight")},
     "capabilities": {
         "experimentalApi": True,
-        "optOutNotificationMethods": ["item/commandExecution/outputDelta", "turn/diff/updated"],
+        "optOutNotificationMethods": list(ignored.NOTIFICATIONS),
     },
 }
 
@@ -39,19 +38,22 @@ class Server:
 
     rpc: Rpc
     models: Models
+    version: str | None
     has_saved_rules: bool
+    project: project.Project
 
     def __init__(self, launch: Launch, env: Mapping[str, str], spawn: Spawn) -> None:
         self._launch = launch
         self._env = env
         self._spawn = spawn
         self._cwd = str(launch.site.workspace)
-        self._instructions: str = launch.config.get("instructions") or ""
         names = launch.config.get("disabled_tools")
         self._disabled = DisabledTools(names) if names else None
 
     async def connect(self) -> None:
-        extra = self._disabled.settings() if self._disabled else {}
+        extra = project.distrust_setting(self._launch.site.workspace)
+        if self._disabled:
+            extra.update(self._disabled.settings())
         await self._initialize(extra)
         login = await self.rpc.call("account/read", {})
         self._keys = Keys(self._launch, self._env, self._settings, login)
@@ -66,12 +68,12 @@ class Server:
             models=self.models.offered(),
             default_model=self.models.default,
             accepts_unlisted=self.models.accepts_unlisted,
-            version=self._user_agent.partition("/")[2].partition(" ")[0] or None,
+            version=self.version,
             logged_in=self._keys.hint is None,
             login_hint=self._keys.hint,
         )
 
-    async def offer_skills(self, roots: list[Path]) -> None:
+    async def offer_skills(self, roots: dict[Path, Path]) -> None:
         await self.rpc.call("skills/extraRoots/set", {"extraRoots": [str(root) for root in roots]})
         listing = await self.rpc.call("skills/list", {"cwds": [self._cwd], "forceReload": True})
         check_loaded(roots, listing)
@@ -80,11 +82,13 @@ class Server:
         self, earlier: str | None, model: str, history: History
     ) -> tuple[str, str | None]:
         """Resume `earlier`, or start a thread. Returns its id and, if `earlier` is lost, why."""
-        params = await self._thread_params(model)
+        site = self._launch.site
+        self.project = await off_loop(project.read_project, site, self._settings, self._home)
+        text = _paragraphs(self._launch.config.get("instructions"), self.project.instructions)
+        params = await self._thread_params(model, text)
         lost = None
         if earlier:
-            strike = partial(instructions.strike_others, self._instructions)
-            await asyncio.to_thread(history.rewrite, strike)
+            correction = await off_loop(instructions.strike_others, text, history)
             resume = {**params, "threadId": earlier, "excludeTurns": True}
             try:
                 thread = await self._open("thread/resume", resume, history)
@@ -93,16 +97,20 @@ class Server:
                     raise
                 lost = f"Codex could not resume the conversation: {error}"
             else:
-                await self._correct_instructions(thread, history)
+                if correction:
+                    items = {"threadId": thread, "items": [correction]}
+                    await self.rpc.call("thread/inject_items", items)
                 return thread, None
         return await self._open("thread/start", params, history), lost
 
     async def _initialize(self, extra: Mapping[str, str]) -> None:
         self.rpc = await self._spawn(extra)
         hello = await self.rpc.call("initialize", _HELLO)
-        self._user_agent, self._home = str(hello["userAgent"]), Path(hello["codexHome"])
+        self.version = str(hello["userAgent"]).partition("/")[2].partition(" ")[0] or None
+        self._home = Path(hello["codexHome"])
         self.rpc.notify("initialized", {})
-        self._settings: Json = (await self.rpc.call("config/read", {"cwd": self._cwd}))["config"]
+        # With no folder named, this is the user's config without the workspace's.
+        self._settings: Json = (await self.rpc.call("config/read", {}))["config"]
 
     async def _log_in(self, key: str) -> None:
         check_login_stays_in_memory(self._settings)
@@ -120,31 +128,26 @@ class Server:
             if not (cursor := page.get("nextCursor")):
                 return listed
 
-    async def _thread_params(self, model: str) -> Json:
-        profile = saved_rules.profile_config(self._launch, self._home)
+    async def _thread_params(self, model: str, text: str) -> Json:
+        profile = await off_loop(saved_rules.profile_config, self._launch, self._home)
         self.has_saved_rules = bool(profile)
         config = {
-            "features.goals": False,  # a goal starts turns that nobody asked for
-            "tools.update_plan.enabled": True,
+            **feature_config(self._launch, self._settings, self._keys.model_provider),
+            **project.distrust_config(self._launch.site.workspace),
             **profile,
             **self._keys.thread_config(),
+            **mcp_config(self._launch),
         }
-        if servers := self._launch.config.get("mcp_servers"):
-            resolved = resolve_secrets(servers, self._launch.secrets)
-            config["mcp_servers"] = {name: _mcp_server(entry) for name, entry in resolved.items()}
         if self._disabled:
             hooks = await self.rpc.call("hooks/list", {"cwds": [self._cwd]})
             config.update(self._disabled.thread_config(hooks))
-        text = self._instructions
         told = (self._settings.get("developer_instructions"), text and instructions.block(text))
         return {
             "cwd": self._cwd,
             "model": model,
             "modelProvider": self._keys.model_provider,
-            # Each turn brings its own. A looser one here would make Codex trust the workspace
-            # in the user's config.toml, and run what the workspace's own config names.
-            "sandbox": "read-only",
-            "developerInstructions": "\n\n".join(filter(None, told)) or None,
+            "sandbox": "read-only",  # each turn brings its own
+            "developerInstructions": _paragraphs(*told) or None,
             "config": config,
         }
 
@@ -155,24 +158,9 @@ class Server:
             if "mcp_servers" in params["config"] and "mcp" in str(error).lower():
                 raise ConfigRefused("mcp_servers", str(error)) from error
             raise
-        history.locate(thread.get("path"))
+        history.name = history.name_of(thread.get("path"))
         return str(thread["id"])
 
-    async def _correct_instructions(self, thread: str, history: History) -> None:
-        item = await asyncio.to_thread(instructions.correction, self._instructions, history.file())
-        if item:
-            await self.rpc.call("thread/inject_items", {"threadId": thread, "items": [item]})
 
-
-def _mcp_server(entry: Json) -> Json:
-    if entry.get("url"):
-        transport = {"url": entry["url"], "http_headers": entry.get("headers") or {}}
-    else:
-        transport = {
-            "command": entry["command"],
-            "args": entry.get("args") or [],
-            "env": entry.get("env") or {},
-            "env_vars": [MARK_VARIABLE],  # so that it is found even after Codex has died
-        }
-    # Unless it is required, a server that fails or starts slowly is left out in silence.
-    return {**transport, "enabled": True, "required": True}
+def _paragraphs(*texts: str | None) -> str:
+    return "\n\n".join(filter(None, texts))
