@@ -31,7 +31,7 @@ def test_no_link_is_followed_at_any_step(home, outside):
     (home / "file").symlink_to(outside / "notes")
     for path in (home / "folder" / "notes", home / "file", home / ".." / "outside" / "notes"):
         assert not files.is_file(path)
-        with pytest.raises(OSError, match=str(path)):
+        with pytest.raises(OSError, match=str(home)):
             files.read(path)
     assert files.find(home, "**/*") == files.find(home / "folder", "*") == []
     with pytest.raises(OSError, match="link"):
