@@ -32,8 +32,11 @@ class Account:
                 f"Only a worker that runs as root can start programs as {self.name!r}."
             )
 
+    @property
+    def groups(self) -> list[int]:
+        return os.getgrouplist(self.name, self.gid)
+
     def popen_options(self) -> dict[str, Any]:
         if self.uid == os.geteuid():
             return {}
-        groups = os.getgrouplist(self.name, self.gid)
-        return {"user": self.uid, "group": self.gid, "extra_groups": groups}
+        return {"user": self.uid, "group": self.gid, "extra_groups": self.groups}

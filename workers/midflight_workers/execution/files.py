@@ -33,7 +33,7 @@ class Files:
         """A path in the form that the other calls take: with the operator's links followed."""
         path = folder.joinpath(*inside)
         if not self._owner:
-            return Path(os.path.realpath(path))
+            return self.destination(path)
         located = Path(path.anchor)
         for name in path.parts[1:]:
             located /= name
@@ -43,7 +43,12 @@ class Files:
                 located = self.locate(located.parent / located.readlink())
         return Path(os.path.normpath(located))
 
+    def destination(self, path: Path) -> Path:
+        """Where the program would end up, through every link. Nothing is read there."""
+        return Path(os.path.realpath(path))
+
     def stat(self, path: Path) -> os.stat_result:
+        self._require_access(path)
         with self.folder(path.parent) as parent:
             return os.stat(path.name or ".", dir_fd=parent, follow_symlinks=False)
 
@@ -60,12 +65,26 @@ class Files:
     def find(self, folder: Path, pattern: str) -> list[Path]:
         """The files that match a glob pattern."""
         try:
+            self._require_access(folder)
             with self.folder(folder):
                 return sorted(filter(self.is_file, folder.glob(pattern)))
         except OSError:
             return []
 
+    def links(self, folder: Path) -> list[Path]:
+        """The links at any depth. None is followed."""
+        found = []
+        with suppress(OSError), self.folder(folder) as top:
+            self._require_access(folder)
+            for below, folders, files, parent in os.fwalk(dir_fd=top):
+                for name in (*folders, *files):
+                    with suppress(OSError):
+                        if stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode):
+                            found.append(folder / below / name)
+        return found
+
     def open(self, path: Path) -> BinaryIO:
+        self._require_access(path)
         with self.folder(path.parent) as parent, _naming(path):
             descriptor = os.open(path.name, _EXISTING_FILE, dir_fd=parent)
         if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -84,6 +103,7 @@ class Files:
     @contextmanager
     def replace(self, path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
         """A new file that takes the place of `path` once it is whole. Makes the folders above."""
+        self._require_access(path.parent, writing=True)
         draft = f".draft-{secrets.token_hex(8)}"
         with self.folder(path.parent, make=True) as parent:
             try:
@@ -97,18 +117,23 @@ class Files:
                     os.unlink(draft, dir_fd=parent)
 
     def make_folder(self, folder: Path) -> None:
+        self._require_access(folder, writing=True)
         with self.folder(folder, make=True):
             pass
 
     def copy_skill(self, skill: str, copy: Path) -> None:
-        """`skill` is one of the config's `skills`, whose links an admin answers for."""
+        """`skill` is one of the config's `skills`. Its links are followed."""
+        self._require_access(folder := self.destination(Path(skill)))
         self.make_folder(copy)
-        for entry in Path(skill).iterdir():
+        for entry in folder.iterdir():
             if entry.is_dir():
                 self.copy_skill(str(entry), copy / entry.name)
             elif entry.is_file():
                 mode = entry.stat().st_mode & 0o777
-                with entry.open("rb") as source, self.replace(copy / entry.name, mode) as target:
+                with (
+                    self.open(entry.resolve()) as source,
+                    self.replace(copy / entry.name, mode) as target,
+                ):
                     shutil.copyfileobj(source, target)
 
     def hand_over(self, folder: Path) -> None:
@@ -116,6 +141,7 @@ class Files:
         uid, gid = self._owner_ids
         with suppress(FileNotFoundError):
             if os.geteuid() == 0 and (former := self.stat(folder).st_uid) != uid:
+                self._require_access(folder, writing=True)
                 self.change_owner(folder, former, uid, gid)
 
     def change_owner(self, folder: Path, former: int, uid: int, gid: int) -> None:
@@ -142,6 +168,9 @@ class Files:
             yield descriptor
         finally:
             os.close(descriptor)
+
+    def _require_access(self, path: Path, *, writing: bool = False) -> None:
+        """Raises `OSError` for a path that is out of the program's sight. Here none is."""
 
     @property
     def _owner_ids(self) -> tuple[int, int]:

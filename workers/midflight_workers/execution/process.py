@@ -85,16 +85,13 @@ class Process:
         self._reported = False
         self._forced = False
         self._grace_over = asyncio.Event()
+        self.gone = asyncio.Event()  # with every descendant
         self.ending: asyncio.Task[None] | None = None
         self.input = Input(popen.stdin, self._on_input_broken)
         self.output = Output(popen.stdout, lambda chunk: self._on_output(chunk))
         self._stderr = Output(popen.stderr, self._on_stderr)
         self.output.pause()
         guard.watch(self.pid)
-
-    @property
-    def gone(self) -> bool:
-        return self.ending is not None and self.ending.done()
 
     def listen(self, on_output: Callable[[bytes], None], on_exit: Callable[[Exit], None]) -> None:
         """An empty chunk is the end of the output. `on_exit` runs once, after the last chunk."""
@@ -173,4 +170,5 @@ class Process:
         self.input.close()
         self._stderr.close()
         self._guard.forget(self.pid)
+        self.gone.set()
         self._report(-signal.SIGKILL)

@@ -26,13 +26,16 @@ from midflight_workers.execution.tree import MARK_VARIABLE, Tree, mark_prefix
 
 __all__ = ["Finished", "Guard", "Site"]
 
+CERTIFICATE_VARIABLES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+)
 _ALWAYS_INHERITED = (
     *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TZ", "TMPDIR"),
     *("LANG", "LANGUAGE", "LC_*"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
-    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *CERTIFICATE_VARIABLES,
 )
 
 
@@ -53,8 +56,9 @@ class Site:
         self.scratch = scratch  # an empty private folder, removed at the close
         self.files = Files(account)
         self.guard = guard
-        self.read_only: list[Path] = []  # add what later processes must see even in a sandbox
-        self._account = account
+        self.account = account
+        # MCP server → the fields that differ, for one that the program reaches by a gateway.
+        self.mcp_routes: dict[str, dict[str, Any]] = {}
         self._processes: set[Process] = set()
         self._spawns: set[asyncio.Task[Process]] = set()
         self._closed = False
@@ -77,10 +81,18 @@ class Site:
 
     @property
     def runs_as_root(self) -> bool:
-        return (self._account.uid if self._account else os.geteuid()) == 0
+        return (self.account.uid if self.account else os.geteuid()) == 0
 
     def open_workspace(self, *, create: bool, own: Path | None = None) -> None:
         """Blocks. `own` is the session's own folder, which belongs to whoever its program is."""
+        self._make_workspace(create)
+        if own and self.workspace.is_relative_to(own):
+            self.files.hand_over(own)
+
+    def show(self, path: Path) -> None:
+        """Let later processes read a folder, even in a sandbox. Blocks."""
+
+    def _make_workspace(self, create: bool) -> None:
         folder = self.workspace
         if folder.resolve() != folder:
             detail = f"{folder} has become a link, and may lead out of the workspace roots"
@@ -91,15 +103,13 @@ class Site:
                 raise ProviderError(detail, "workspace_refused")
             folder.mkdir(parents=True, exist_ok=True)
             self.files.hand_over(folder)
-        if own and folder.is_relative_to(own):
-            self.files.hand_over(own)
 
     def environment(self, inherit: Iterable[str], login: Iterable[str]) -> dict[str, str]:
         """The worker's variables that the program may know. Names may hold a `*`.
 
         `login` names those that lead to the worker's own login, which no other user is given.
         """
-        account = self._account
+        account = self.account
         patterns = (*_ALWAYS_INHERITED, *inherit, *(() if account else login))
         env = {
             name: value
@@ -167,19 +177,24 @@ class Site:
     async def _spawn(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
         mark = mark_prefix(self.guard.tag) + secrets.token_hex(8)
         try:
-            popen = await off_loop(self._start, argv, {**env, MARK_VARIABLE: mark})
+            return await self._launch(argv, {**env, MARK_VARIABLE: mark})
         except (OSError, ValueError) as error:
-            as_user = f" as user {self._account.name}" if self._account else ""
+            as_user = f" as user {self.account.name}" if self.account else ""
             raise ProviderError(f"cannot run {argv[0]}{as_user}: {error}") from error
-        process = Process(popen, Tree(mark, [popen.pid]), self.guard)
-        self._processes = {process, *(other for other in self._processes if not other.gone)}
+
+    async def _launch(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
+        return self._adopt(await off_loop(self._start, argv, env), env)
+
+    def _adopt(self, popen: subprocess.Popen[bytes], env: Mapping[str, str]) -> Process:
+        process = Process(popen, Tree(env[MARK_VARIABLE], [popen.pid]), self.guard)
+        self._processes = {process, *(old for old in self._processes if not old.gone.is_set())}
         return process
 
     def _start(self, argv: Sequence[str], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
         # A stalled volume must stop this thread, and not the new process: until that has entered
         # the workspace, it holds a copy of every descriptor that the worker has.
         with self.files.folder(self.workspace):
-            as_user = self._account.popen_options() if self._account else {}
+            as_user = self.account.popen_options() if self.account else {}
             return piped(argv, env, cwd=self.workspace, **as_user)
 
 

@@ -5,12 +5,18 @@ from pathlib import Path
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.execution.process import Guard
+from midflight_workers.execution.sandbox.site import SandboxedSite
 from midflight_workers.execution.site import Site
 from midflight_workers.execution.threads import off_loop
 
 
 def scratch_root(settings: Settings) -> Path:
     return settings.data_dir / "scratch"
+
+
+def homes_root(settings: Settings) -> Path:
+    """Holds a home for each session that has run in a sandbox here, named by its id."""
+    return settings.data_dir / "homes"
 
 
 async def prepare_site(
@@ -20,12 +26,18 @@ async def prepare_site(
     definition = settings.providers[provider]
     workspace = Path(session.config["workspace"]) if session else None
     site = await off_loop(Site.prepare, definition, workspace, scratch_root(settings), guard)
-    if session:
-        own = Path(session.own_workspace)
-        create = workspace in (own, *settings.workspace_roots)
-        try:
-            await off_loop(lambda: site.open_workspace(create=create, own=own))
-        except BaseException:
-            await site.close()
-            raise
+    try:
+        return await off_loop(_fit, site, settings, session) if session else site
+    except BaseException:
+        await site.close()
+        raise
+
+
+def _fit(site: Site, settings: Settings, session: SessionRow) -> Site:
+    own = Path(session.own_workspace)
+    if session.config.get("sandbox"):
+        home = homes_root(settings) / session.id
+        site = SandboxedSite(site, settings, home, own=site.workspace.is_relative_to(own))
+        site.gateway.proxy.allow(session.config.get("network") or [])
+    site.open_workspace(create=site.workspace in (own, *settings.workspace_roots), own=own)
     return site

@@ -1,17 +1,13 @@
 """What a provider's process may know: an allow-listed environment, and its own secrets."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from midflight_shared.rules.providers import traits_of
 from midflight_shared.rules.secret_references import resolve_secrets
-from midflight_workers.providers.base import Launch
+from midflight_workers.execution.variables import sensitive_values
+from midflight_workers.providers.base import Json, Launch
 
-_CREDENTIAL_NAME = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTHORIZATION)(_|$)", re.IGNORECASE
-)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_SHORTEST_CREDENTIAL = 8  # masking a value such as "1" would mangle the transcript
+__all__ = ["environment", "mcp_servers", "sensitive_values"]
 
 
 def environment(
@@ -32,8 +28,9 @@ def environment(
     return {name: value for name, value in env.items() if not name.upper().startswith("MIDFLIGHT_")}
 
 
-def sensitive_values(env: Mapping[str, str]) -> list[str]:
-    """The values of variables that are named like credentials, and passwords inside URLs."""
-    named = [value for name, value in env.items() if _CREDENTIAL_NAME.search(name)]
-    in_urls = [password for value in env.values() for password in _URL_PASSWORD.findall(value)]
-    return [value for value in (*named, *in_urls) if len(value) >= _SHORTEST_CREDENTIAL]
+def mcp_servers(launch: Launch) -> Json:
+    """The config's `mcp_servers`, as the program is to be told of them."""
+    servers: Json = resolve_secrets(launch.config.get("mcp_servers") or {}, launch.secrets)
+    return {
+        name: {**server, **launch.site.mcp_routes.get(name, {})} for name, server in servers.items()
+    }
