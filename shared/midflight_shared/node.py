@@ -10,6 +10,7 @@ from cryptography.exceptions import InvalidTag
 from sqlalchemy import select
 
 from midflight_shared.bus.messages import Measure, Outbox
+from midflight_shared.bus.preflight import check_redis
 from midflight_shared.bus.results import Results
 from midflight_shared.bus.sender import Sender
 from midflight_shared.bus.subscriber import Subscriber
@@ -26,7 +27,8 @@ _KEY_CHECK = "key check"
 
 class Node:
     def __init__(self, settings: Settings) -> None:
-        """Raises `StartupError` if the database or the key is wrong. Redis may be down."""
+        """Raises `StartupError` if the database, Redis or the key is wrong. Redis may be down."""
+        check_redis(settings.redis_url)
         upgrade(settings, only_if_empty=True)
         self.settings = settings
         self.measures: deque[Measure] = deque()  # committed, and not yet in the totals

@@ -1,13 +1,18 @@
 """PostgreSQL crashes, stays away, freezes, or commits without saying so."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.api import ok
+from tests.support.cluster import run_sql
 from tests.support.relay import Relay
 from tests.support.rig import SHORT_LEASE, is_gapless
+from tests.support.servers import PgBouncer
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 # Each test adds the worker that it needs.
 CLUSTER = {"database": "private-postgres", "workers": 0, "settings": {"SQL_TIMEOUT_SECONDS": 2}}
@@ -118,3 +123,98 @@ def test_a_request_that_outlasts_its_nodes_shutdown_is_told_to_try_again(rig):
     reply = waiting.result()
     assert reply.status_code == 503
     assert reply.json()["code"] == "shutting_down"
+
+
+@pytest.fixture
+def relay(rig):
+    with Relay(rig.postgres.port) as relay:
+        relay.settings = {"DATABASE_URL": relay.in_place_of(rig.database_url)}
+        yield relay
+        while rig.workers:  # while they can still give up their leases
+            rig.workers.pop().stop()
+
+
+def assert_undisturbed(rig, session, held):
+    assert rig.api.wait_turn(held, "completed")["text"] == "beforeafter"
+    session.run("echo last")
+    assert session.agent.texts() == [session.held_prompt, "echo last"]
+    assert len(session.agent.pids()) == 1
+    assert is_gapless(session.events())
+
+
+def test_an_api_node_whose_connections_are_stranded_fails_one_request_at_most(rig, relay):
+    rig.add_worker(LONG_LEASE)
+    node, session = rig.add_api(relay.settings), rig.session()
+    with ThreadPoolExecutor(10) as pool:  # fills the node's pool
+        list(pool.map(node.api.get, [session.path] * 50))
+
+    relay.silence()
+
+    assert node.api.get(session.path).status_code in (200, 503)
+    assert node.api.run(session.id, "echo back")["text"] == "back"
+    assert session.agent.texts() == ["echo back"]
+    rig.apis.pop().kill()
+
+
+def test_a_failover_that_strands_every_connection_costs_no_turn(rig, relay):
+    rig.add_worker({**relay.settings, "LEASE_SECONDS": 8, "SQL_TIMEOUT_SECONDS": 5})
+    session = rig.session()
+    held = session.hold()
+
+    relay.cut = True
+    relay.silence()
+    session.release()
+    time.sleep(0.5)
+    relay.cut = False
+
+    assert_undisturbed(rig, session, held)
+
+
+def test_a_cut_of_nearly_three_quarters_of_the_lease_costs_no_turn(rig, relay):
+    rig.add_worker({**relay.settings, "SQL_TIMEOUT_SECONDS": 5})
+    session = rig.session()
+    held = session.hold()
+
+    relay.cut = True
+    relay.silence()
+    session.release()
+    time.sleep(11)
+    relay.cut = False
+
+    assert_undisturbed(rig, session, held)
+
+
+def test_a_renewal_stranded_with_its_row_locked_costs_no_turn(rig, relay):
+    # The renewal is sent as text, and so can be seen, only until it has been prepared.
+    worker = rig.add_worker({**relay.settings, "LEASE_SECONDS": 8, "SQL_TIMEOUT_SECONDS": 5})
+    session = rig.session()
+    held = session.hold()
+    expiry = f"SELECT max(expires_at) FROM workers WHERE name = '{worker.name}'"
+
+    relay.strand_at = b"UPDATE workers"
+    relay.silence()
+    eventually(lambda: relay.strand_at is None)
+    stranded = rig.sql(expiry)
+    eventually(lambda: rig.sql(expiry) > stranded)
+
+    session.release()
+    assert_undisturbed(rig, session, held)
+
+
+def test_turns_run_through_a_transaction_pooler_and_leave_nothing_in_its_connections(rig):
+    with PgBouncer(rig.postgres) as pooler:
+        pooled = {"DATABASE_URL": pooler.in_place_of(rig.database_url)}
+        worker, node = rig.add_worker({**LONG_LEASE, **pooled}), rig.add_api(pooled)
+        session = rig.session()
+        prompts = [f"echo {n}" for n in range(12)]
+
+        for prompt in prompts:
+            assert node.api.run(session.id, prompt)["status"] == "completed"
+
+        assert session.agent.texts() == prompts
+        for _ in range(4):
+            left = "SELECT current_setting('lock_timeout'), count(*) FROM pg_prepared_statements"
+            assert run_sql(pooled["DATABASE_URL"], left) == [("0", 0)]
+        rig.apis.pop().kill()
+        worker.stop()
+    assert "prepared statement" not in worker.log + node.log

@@ -8,8 +8,8 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 class _Link(BaseRequestHandler):
     def handle(self):
-        self.silent = self.losing_reply = False
-        self._marked = False
+        self.silent, self.losing_reply = self.server.cut, False
+        self._marked, self._previous = False, b""
         with suppress(OSError), socket.create_connection(self.server.target) as self._upstream:
             for end in (self.request, self._upstream):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -19,9 +19,14 @@ class _Link(BaseRequestHandler):
                 self._inspect(data)
                 if not (self.silent or self.server.cut):
                     self._upstream.sendall(data)
+            if self.silent:  # the server is not told that the client has given up
+                self.server.closed.wait()
             self._upstream.shutdown(socket.SHUT_RDWR)
 
     def _inspect(self, data):
+        if self.server.strand_at and self.server.strand_at in self._previous:
+            self.server.strand_at, self.silent = None, True
+        self._previous = data
         markers = self.server.doomed_markers
         self._marked |= bool(markers) and markers[0] in data
         if self._marked and b"COMMIT" in data:
@@ -45,12 +50,15 @@ class Relay(ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Link)
         self.target = ("127.0.0.1", port)
         self.links = []
-        self.cut = False  # while true, nothing gets through
+        self.closed = threading.Event()
+        self.cut = False  # while true, nothing gets through, and new connections stay dead
+        self.strand_at = None  # the next connection to send this goes dead after the reply
         # A transaction that sends the first of these commits, and is hung up on before the reply.
         self.doomed_markers = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *_):
+        self.closed.set()
         self.shutdown()
         self.server_close()
 

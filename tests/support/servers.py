@@ -169,11 +169,17 @@ class Server:
 class Redis(Server):
     """Keeps nothing on disk, so it restarts empty."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *options, tls=None):
+        """`tls` is the server's certificate and key, in one file."""
         port = free_port()
-        options = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--appendonly", "no"]
+        options = ["--bind", "127.0.0.1", "--save", "", "--appendonly", "no", *options]
+        if tls:
+            options += ["--port", 0, "--tls-port", port, "--tls-auth-clients", "no"]
+            options += ["--tls-cert-file", tls, "--tls-key-file", tls]
+        else:
+            options += ["--port", port]
         super().__init__("redis", [program("redis-server"), *options], folder, port)
-        self.url = f"redis://127.0.0.1:{port}/0"
+        self.url = f"{'rediss' if tls else 'redis'}://127.0.0.1:{port}/0"
 
     def client(self):
         return redis.Redis.from_url(self.url, socket_timeout=DEADLINE)
@@ -245,6 +251,39 @@ class Postgres(Server):
     def close(self):
         if self.alive:
             self.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class PgBouncer(Server):
+    """A pooler in front of `postgres`. Consecutive transactions get different connections."""
+
+    def __init__(self, postgres, mode="transaction"):
+        found = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        require(found, "PgBouncer")
+        self.folder = Path(tempfile.mkdtemp(prefix="midflight-pgbouncer-"))
+        self.folder.chmod(0o755)
+        self._postgres, port = postgres, free_port()
+        settings = [
+            "[databases]",
+            f"* = host=127.0.0.1 port={postgres.port} user=midflight",
+            "[pgbouncer]",
+            "listen_addr = 127.0.0.1",
+            f"listen_port = {port}",
+            "unix_socket_dir =",
+            "auth_type = any",
+            f"pool_mode = {mode}",
+            "server_round_robin = 1",
+            "default_pool_size = 4",
+        ]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(settings))
+        account = ["--user", "postgres"] if os.geteuid() == 0 else []
+        super().__init__("pgbouncer", [found, *account, "pgbouncer.ini"], self.folder, port)
+
+    def in_place_of(self, url):
+        return url.replace(f":{self._postgres.port}/", f":{self.port}/")
+
+    def close(self):
+        super().close()
         shutil.rmtree(self.folder, ignore_errors=True)
 
 

@@ -1,16 +1,44 @@
 """The Celery application, as the API, the workers and Flower all configure it."""
 
-from celery import Celery
+from typing import Any
 
+from celery import Celery
+from celery.loaders.base import BaseLoader
+from kombu import Connection
+
+from midflight_shared.bus.address import RedisAddress
 from midflight_shared.settings import Settings
 
 # Without a timeout, a frozen Redis would hang every request that has something to send.
 SEND_TIMEOUT_SECONDS = 0.5
 
 
+class _NoConfigModule(BaseLoader):
+    def read_configuration(self, env: str = "") -> Any:
+        return {}
+
+
+class _Isolated(Celery):
+    """`CELERY_*` variables belong to some other application, yet Celery ranks them first."""
+
+    backend_cls = "disabled"
+
+    def __init__(self, url: str) -> None:
+        super().__init__("midflight", broker=url, loader=_NoConfigModule, set_as_current=False)
+        self._url = url
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Connection:
+        return super().connection_for_read(self._url, **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Connection:
+        return super().connection_for_write(self._url, **options)
+
+
 def make_celery(settings: Settings) -> Celery:
-    app = Celery("midflight", broker=settings.redis_url, set_as_current=False)
+    address = RedisAddress.parse(settings.redis_url)
+    app = _Isolated(address.bare_url)
     app.conf.update(
+        broker_use_ssl=address.tls or False,
         accept_content=["json"],
         task_ignore_result=True,
         task_publish_retry=False,

@@ -7,10 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
+from midflight_shared.bus.address import RedisAddress
 from midflight_shared.bus.broker import SEND_TIMEOUT_SECONDS, celery_hostname, make_celery
 from midflight_shared.bus.envelopes import Envelopes
 from midflight_shared.bus.messages import WAKE, JobEvent, Outbox, Task
@@ -27,13 +24,7 @@ _MOST_UNSENT_REPORTS = 20_000
 class Sender:
     def __init__(self, settings: Settings) -> None:
         self.celery = make_celery(settings)
-        self.redis = redis.Redis.from_url(
-            settings.redis_url,
-            socket_timeout=SEND_TIMEOUT_SECONDS,
-            socket_connect_timeout=SEND_TIMEOUT_SECONDS,
-            retry=Retry(NoBackoff(), 0),
-            protocol=2,
-        )
+        self.redis = RedisAddress.parse(settings.redis_url).client(SEND_TIMEOUT_SECONDS)
         self._pipe = Pipe(self.redis.connection_pool)
         self._envelopes = Envelopes(self.celery)
         self._resting_until = 0.0

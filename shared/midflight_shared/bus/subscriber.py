@@ -7,6 +7,8 @@ from collections.abc import Callable
 import redis.asyncio
 from redis.asyncio.connection import AbstractConnection
 
+from midflight_shared.bus.address import RedisAddress
+
 log = logging.getLogger(__name__)
 
 # Called with each message, and with None whenever messages may have been missed.
@@ -18,8 +20,13 @@ _PING_SECONDS = 3.0
 
 class Subscriber:
     def __init__(self, redis_url: str) -> None:
+        address = RedisAddress.parse(redis_url)
         self._pool = redis.asyncio.ConnectionPool.from_url(
-            redis_url, protocol=2, socket_timeout=None, socket_connect_timeout=2
+            address.bare_url,
+            protocol=2,
+            socket_timeout=None,
+            socket_connect_timeout=2,
+            **address.tls,
         )
         self._listeners: dict[str, Listener] = {}
         self._changed = asyncio.Event()

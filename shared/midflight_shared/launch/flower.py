@@ -12,6 +12,7 @@ from flower.views.monitor import Metrics
 from tornado.web import authenticated
 
 from midflight_shared.bus.broker import make_celery
+from midflight_shared.bus.preflight import check_redis
 from midflight_shared.launch.addresses import listen, local_url
 from midflight_shared.logs import configure_logs
 from midflight_shared.settings import Settings
@@ -30,6 +31,7 @@ class _PrivateMetrics(Metrics):  # type: ignore[misc]
 def serve_flower(settings: Settings, host: str, port: int) -> None:
     listen(host, port).close()
     configure_logs(settings, "flower")
+    check_redis(settings.redis_url)
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns of having no workers
     options.address, options.port = host, port
     options.basic_auth = [f"{USER}:{settings.admin_token_value}"]

@@ -1,4 +1,7 @@
-"""fakeredis as a server, for machines without Redis. Reads `[port, password]` as JSON."""
+"""fakeredis as a server, for machines without Redis. Reads `[port, password]` as JSON.
+
+Every use of fakeredis's internals is here.
+"""
 
 import io
 import json

@@ -8,18 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 
-import redis
-
+from midflight_shared.bus.address import bad_url
+from midflight_shared.bus.preflight import check_redis
 from midflight_shared.errors import StartupError
 from midflight_shared.launch.banner import print_banner
 from midflight_shared.launch.cluster import Cluster, Layout, claim
 from midflight_shared.launch.sample_data import add_sample_data
 from midflight_shared.launch.supervisor import say
-from midflight_shared.settings import Settings
+from midflight_shared.settings import Settings, unknown_variables
 from midflight_shared.store import migrate
 
 WATCH_SECONDS = 0.2
-REDIS_SECONDS = 5
 
 # Lets a person reset the database, and returns whether they asked for sample data.
 Recover = Callable[[StartupError], bool]
@@ -80,16 +79,8 @@ def run_cluster(settings: Settings, layout: Layout, recover: Recover | None) -> 
 
 def _check_given_redis(settings: Settings) -> None:
     """The parts would wait for Redis without end; here a wrong address is the likelier cause."""
-    if "redis_url" not in settings.model_fields_set:
-        return
-    try:
-        with redis.Redis.from_url(settings.redis_url, socket_timeout=REDIS_SECONDS) as client:
-            client.ping()
-    except (redis.RedisError, ValueError) as error:
-        raise StartupError(
-            f"Cannot use MIDFLIGHT_REDIS_URL: {str(error).rstrip('.')}. "
-            "Unset it to get a private Redis."
-        ) from error
+    if "redis_url" in settings.model_fields_set and (outage := check_redis(settings.redis_url)):
+        raise bad_url(f"{outage.rstrip('.')}. Unset it to get a private Redis")
 
 
 def _migrate(settings: Settings, recover: Recover | None) -> bool:
@@ -106,8 +97,10 @@ def _migrate(settings: Settings, recover: Recover | None) -> bool:
 
 
 def _environment() -> dict[str, str]:
+    unknown = unknown_variables()  # warned of once, and not again by each part
+    passed = {name: value for name, value in os.environ.items() if name not in unknown}
     return {
         "MIDFLIGHT_LOG_FORMAT": "text",
         "MIDFLIGHT_EXTRA_WORKSPACE_ROOT": str(Path.cwd()),
-        **{name: value for name, value in os.environ.items() if value or "MIDFLIGHT_" not in name},
+        **{name: value for name, value in passed.items() if value or "MIDFLIGHT_" not in name},
     }
