@@ -17,7 +17,7 @@ from midflight_shared.settings import Settings
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 _QUERY = re.compile(r"[\s(]*(SELECT|WITH)\b", re.IGNORECASE)
-_CHANGE = re.compile(r"\b(INTO|UPDATE|DELETE)\s", re.IGNORECASE)
+_CHANGE = re.compile(r"\s(INTO|FOR SHARE)\b|[\s(](UPDATE|DELETE)\b", re.IGNORECASE)  # or a lock
 
 
 class WriteInRead(Exception):

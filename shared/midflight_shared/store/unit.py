@@ -12,6 +12,7 @@ from midflight.types.events import EventData
 from midflight_shared.bus.messages import WAKE, Outbox, Task, events_channel, session_queue
 from midflight_shared.encoding import encode
 from midflight_shared.ids import ordered_id
+from midflight_shared.rules.derive import union
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.settings import Settings
 from midflight_shared.store.engine import database_time
@@ -199,4 +200,6 @@ def drift_of(session: SessionRow) -> list[str]:
     if not session.observed:
         return []
     held = session.observed["config"]
-    return drift(session.config, session.secret_versions, held, session.held_secrets)
+    keys = drift(session.config, session.secret_versions, held, session.held_secrets)
+    outdated = session.observed.get("outdated")
+    return union(keys, outdated) if outdated else keys
