@@ -43,13 +43,15 @@ def _use_queues(client: redis.Redis) -> None:
     client.brpop(queues, timeout=1)
     client.scan(match=queues[0])
     client.smembers("_kombu.binding.celery.pidbox")
-    client.pipeline().llen(queues[0]).execute()  # kombu uses MULTI
+    with client.pipeline(transaction=True) as batch:  # as kombu sends some commands
+        batch.llen(queues[0])
+        batch.execute()
 
 
 def _use_channels(client: redis.Redis, db: int) -> None:
     channel = events_channel(new_id("check"))
     client.publish(channel, "")
-    with client.pubsub() as listener:  # type: ignore[no-untyped-call]
+    with client.pubsub() as listener:
         listener.subscribe(channel)
         listener.psubscribe(f"/{db}.celery.pidbox")
         for _ in range(2):
