@@ -10,6 +10,8 @@ from tests.support.cluster import Cluster
 from tests.support.rig import Rig
 from tests.support.shared_clusters import PROVIDERS, SharedClusters
 
+pytest_plugins = ["tests.tiers"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,
