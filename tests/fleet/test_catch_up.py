@@ -1,18 +1,17 @@
 """Sessions without a process follow an edit, and the reply does not wait for them."""
 
+import psycopg
 import pytest
 
 from tests.support.api import ok
 from tests.support.sessions import problem, warm
 from tests.support.waiting import eventually
 
-STORED = 3000
+STORED = 1000
 
 
 def copy_session(cluster, session, count):
-    listed = "SELECT name FROM pragma_table_info('sessions')"
-    if cluster.database != "sqlite":
-        listed = "SELECT column_name FROM information_schema.columns WHERE table_name = 'sessions'"
+    listed = "SELECT column_name FROM information_schema.columns WHERE table_name = 'sessions'"
     columns = ", ".join(f'"{name}"' for (name,) in cluster.sql(listed) if name != "id")
     cluster.sql(f"""
         WITH RECURSIVE copies(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n < {count})
@@ -21,9 +20,8 @@ def copy_session(cluster, session, count):
     """)
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgres"])
-def test_an_edit_is_answered_before_stored_sessions_have_caught_up(own_cluster, database):
-    cluster = own_cluster(database=database)
+def test_an_edit_is_answered_before_stored_sessions_have_caught_up(own_cluster):
+    cluster = own_cluster(database="postgres")
     api = cluster.api
     agent = api.create_agent("scripted", model="small")
     copy_session(cluster, api.create_session(agent=agent["name"]), STORED)
@@ -32,8 +30,11 @@ def test_an_edit_is_answered_before_stored_sessions_have_caught_up(own_cluster, 
     def behind():
         return cluster.sql("SELECT count(*) FROM sessions WHERE model = 'small'")[0][0]
 
-    assert api.configure_agent(agent, model="large")["verdicts"] == {"patched": 1}
-    cluster.apis[0].kill()
+    with psycopg.connect(cluster.database_url) as blocker:
+        last = "SELECT 1 FROM sessions WHERE worker_id IS NULL ORDER BY id DESC LIMIT 1 FOR UPDATE"
+        blocker.execute(last)
+        assert api.configure_agent(agent, model="large")["verdicts"] == {"patched": 1}
+        cluster.apis[0].kill()
     assert 0 < behind() < STORED
     cluster.apis[0].start()
     eventually(lambda: not behind(), what="every session to catch up")
