@@ -31,7 +31,10 @@ def keys_table():
 
 def support_table():
     keys = {name: describe_keys(traits_of(one), Catalog()) for name, one in PROVIDERS.items()}
-    yield from ("| Key | Provider | How it is applied | When it takes effect |", "|---|---|---|---|")
+    yield from (
+        "| Key | Provider | How it is applied | When it takes effect |",
+        "|---|---|---|---|",
+    )
     for key in KEYS:
         infos = {name: keys[name][key] for name in PROVIDERS}
         if all(info == infos["ACP"] for info in infos.values()):
