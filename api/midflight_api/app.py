@@ -9,6 +9,7 @@ from fastapi import FastAPI
 
 from midflight_api import qwen
 from midflight_api.console import mount_console
+from midflight_api.ignored import NameIgnoredParameters
 from midflight_api.openapi import describe_guard_and_problems
 from midflight_api.problems import answer_with_problems
 from midflight_api.readiness import ReadinessCheck
@@ -75,6 +76,7 @@ def create_app(node: Node) -> FastAPI:
     app.state.node = node
     app.state.streams = streams
     app.state.check_readiness = ReadinessCheck(node)
+    app.add_middleware(NameIgnoredParameters)
     answer_with_problems(app)
     for router in _ROUTERS:
         app.include_router(router)

@@ -4,7 +4,8 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from midflight.types import Event, Problem
+from midflight.types import Problem
+from midflight_api.event_schemas import event_schemas
 from midflight_api.problems import MEDIA_TYPE
 
 OPEN_PATHS = ("/health", "/ready", "/recovery/status")
@@ -20,7 +21,9 @@ def describe_guard_and_problems(app: FastAPI) -> None:
         schemas = spec["components"]["schemas"]
         for unused in ("HTTPValidationError", "ValidationError"):
             schemas.pop(unused, None)
-        schemas.update({model.__name__: model.model_json_schema() for model in (Problem, Event)})
+        schemas["Problem"] = Problem.model_json_schema()
+        for name, schema in event_schemas().items():
+            schemas.setdefault(name, schema)
         spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         for path, operations in spec["paths"].items():
             for operation in () if path in OPEN_PATHS else operations.values():

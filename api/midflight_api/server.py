@@ -1,5 +1,6 @@
 """`midflight api`: one API node, in the foreground."""
 
+import asyncio
 import logging
 import socket
 from contextlib import suppress
@@ -7,10 +8,12 @@ from contextlib import suppress
 import uvicorn
 
 from midflight_api.app import create_app
+from midflight_api.stalls import WatchedConnection
 from midflight_api.streams import Streams
 from midflight_shared.launch.addresses import listen, local_url
 from midflight_shared.logs import configure_logs
 from midflight_shared.node import Node
+from midflight_shared.periodic import every
 from midflight_shared.settings import Settings
 from midflight_shared.tuning import exit_soon, tune_process
 
@@ -18,9 +21,22 @@ log = logging.getLogger(__name__)
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, streams: Streams) -> None:
+    def __init__(self, config: uvicorn.Config, streams: Streams, stall_seconds: float) -> None:
         super().__init__(config)
         self._streams = streams
+        self._stall_seconds = stall_seconds
+
+    async def main_loop(self) -> None:
+        watch = asyncio.create_task(every(self._stall_seconds / 6, self._close_stalled))
+        try:
+            await super().main_loop()
+        finally:
+            watch.cancel()
+
+    async def _close_stalled(self) -> None:
+        for connection in list(self.server_state.connections):
+            if isinstance(connection, WatchedConnection):
+                connection.close_if_stalled(self._stall_seconds)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Streams never end by themselves; their readers reconnect to another node.
@@ -35,6 +51,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     app = create_app(Node(settings))
     config = uvicorn.Config(
         app,
+        http=WatchedConnection,
         log_config=None,
         access_log=False,
         server_header=False,
@@ -47,5 +64,5 @@ def serve(settings: Settings, host: str, port: int) -> None:
     tune_process()
     log.info("Listening on %s", local_url(host, port))
     with suppress(KeyboardInterrupt):
-        _Server(config, app.state.streams).run([listener])
+        _Server(config, app.state.streams, settings.stall_timeout_seconds).run([listener])
     exit_soon()

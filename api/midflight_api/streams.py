@@ -118,8 +118,7 @@ class Streams:
         finally:
             self._leave(session.id, reader)
 
-    async def export(self, session: SessionRow) -> AsyncIterator[bytes]:
-        cursor = 0
+    async def export(self, session: SessionRow, cursor: int) -> AsyncIterator[bytes]:
         while cursor < session.last_event_id and (batch := await self._stored(session.id, cursor)):
             cursor = batch.last_id
             yield b"".join(line + b"\n" for line in event_lines(batch.frames))

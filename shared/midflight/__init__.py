@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from midflight.errors import ApiError, MidflightError, ReconfigureFailed, Unreachable
+from midflight.errors import ApiError, MidflightError, ReconfigureFailed, TurnTimeout, Unreachable
 
 if TYPE_CHECKING:
     from midflight.client import (
         AsyncClient,
         AsyncSessionClient,
         Client,
+        Reply,
         SessionClient,
         SessionEvent,
     )
@@ -29,7 +30,9 @@ __all__ = [
     "Client",
     "MidflightError",
     "ReconfigureFailed",
+    "Reply",
     "SessionClient",
     "SessionEvent",
+    "TurnTimeout",
     "Unreachable",
 ]

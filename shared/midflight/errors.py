@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from midflight.types import Reconfigured
+    from midflight.types import Reconfigured, Turn
 
 
 class MidflightError(Exception):
@@ -16,6 +16,12 @@ class MidflightError(Exception):
 
 class Unreachable(MidflightError):
     """The API gave no answer. A request that was sent may still have been carried out."""
+
+
+class TurnTimeout(MidflightError, TimeoutError):
+    """A turn did not end in time. It goes on, and `turn` is as it was last seen."""
+
+    turn: "Turn"
 
 
 class ApiError(MidflightError):

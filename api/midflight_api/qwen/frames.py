@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from midflight.types import Decision
 from midflight_api.qwen.bodies import Frame
 from midflight_api.qwen.modes import approval_mode
@@ -54,6 +56,10 @@ def _translate(session: SessionRow, event: Json) -> list[Frame]:
             ]
         case "approval.resolved":
             return [notice("permission_resolved", requestId=data["id"], outcome=_outcome(data))]
+        # The protocol has no frames for these three. The SDK passes unknown ones on.
+        case "model.retry" | "reply.discarded" | "session.notice":
+            fields = {to_camel(name): value for name, value in data.items()}
+            return [notice(event["type"].replace(".", "_"), **fields)]
         case "config.changed":
             return _config_changes(data.get("values", {}), data.get("previous", {}))
         # An invalid session can be repaired, and a replay must not report that one as dead.

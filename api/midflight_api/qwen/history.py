@@ -24,7 +24,10 @@ def recent_history(tx: Tx, session: SessionRow) -> QwenHistory:
     frames: list[Frame] = []
     finished: set[str | None] = {None}
     for event in takewhile(lambda event: event["id"] <= session.last_event_id, events):
-        frames += frames_of(session, event)
+        if event["type"] == "reply.discarded":
+            _drop_void_chunks(frames, event["turn_id"], event["data"]["after_event_id"])
+        else:
+            frames += frames_of(session, event)
         if event["type"] == "turn.ended":
             finished.add(event["turn_id"])
     return QwenHistory(
@@ -32,6 +35,18 @@ def recent_history(tx: Tx, session: SessionRow) -> QwenHistory:
         live_journal=[frame for frame in frames if frame.get("promptId") not in finished],
         history_has_more=start > 0,
     )
+
+
+def _drop_void_chunks(frames: list[Frame], turn_id: str, after: int) -> None:
+    def is_void(frame: Frame) -> bool:
+        kind = frame["data"].get("update", {}).get("sessionUpdate")
+        return (
+            kind == "agent_message_chunk"
+            and frame.get("promptId") == turn_id
+            and frame["id"] > after
+        )
+
+    frames[:] = [frame for frame in frames if not is_void(frame)]
 
 
 def _start_of_window(tx: Tx, session: SessionRow) -> int:

@@ -15,6 +15,7 @@ from midflight.types import (
     SessionRequest,
     When,
 )
+from midflight.types.sessions import SessionPatch
 from midflight_api.context import (
     CanRead,
     CanWork,
@@ -25,7 +26,7 @@ from midflight_api.context import (
     v1_router,
 )
 from midflight_shared.errors import Refusal
-from midflight_shared.sessions import clients, lifecycle
+from midflight_shared.sessions import clients, lifecycle, naming
 from midflight_shared.sessions.edits import reconfigure
 
 router = v1_router("sessions")
@@ -53,14 +54,19 @@ async def list_sessions(
     label: Annotated[list[str] | None, Query(description="`KEY=VALUE`", max_length=64)] = None,
     drift: bool | None = None,
     live: bool | None = None,
-    q: Annotated[str | None, Query(description="The start of an id.", max_length=100)] = None,
+    q: Annotated[
+        str | None, Query(description="The start of an id, or a part of a title.", max_length=200)
+    ] = None,
+    id_prefix: Annotated[str | None, Query(max_length=100)] = None,
     order: Literal["oldest", "newest"] = "oldest",
 ) -> Page[Session]:
     """List the sessions that match every filter."""
     if not all("=" in pair for pair in label or ()):
         raise Refusal(400, "invalid_request", "label: write it as KEY=VALUE")
     labels = dict(pair.split("=", 1) for pair in label or ())
-    wanted = lifecycle.SessionFilter(status, provider, agent, model, worker, labels, drift, live, q)
+    wanted = lifecycle.SessionFilter(
+        status, provider, agent, model, worker, labels, drift, live, id_prefix, q
+    )
     return await lifecycle.list_sessions(
         context.node, context.caller, wanted, window, newest_first=order == "newest"
     )
@@ -70,6 +76,23 @@ async def list_sessions(
 async def get_session(session_id: str, context: CanRead, response: Response) -> Session:
     """Read a session: its desired config, beside what its process holds."""
     session = await lifecycle.get_session(context.node, context.caller, session_id)
+    response.headers["ETag"] = session.etag
+    return session
+
+
+@router.patch("/sessions/{session_id}")
+async def update_session(
+    session_id: str,
+    patch: SessionPatch,
+    context: CanWork,
+    response: Response,
+    if_match: IfMatch = None,
+    client_id: ClientId = None,
+) -> Session:
+    """Set a session's title or labels, also after it has closed."""
+    session = await context.node.write(
+        lambda tx: naming.update_session(tx, context.caller, session_id, patch, if_match, client_id)
+    )
     response.headers["ETag"] = session.etag
     return session
 

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import Header, Query, Response
+from fastapi import Header, Query, Request, Response
 
 from midflight.types import Approval, ApprovalAnswer, Interrupted, Page, Turn, TurnRequest
+from midflight.types.turns import InterruptRequest
 from midflight_api.context import (
     CanRead,
     CanWork,
@@ -14,6 +15,7 @@ from midflight_api.context import (
     v1_router,
 )
 from midflight_api.streams import EventStream, TranscriptDownload, describe_stream
+from midflight_api.waiting import wait_for_turn
 from midflight_shared.access.callers import find_session
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions import approvals, turns
@@ -30,10 +32,8 @@ async def submit_turn(
     client_id: ClientId = None,
 ) -> Turn:
     """Queue a prompt. The same `Idempotency-Key` returns the same turn."""
-    return await context.node.write(
-        lambda tx: turns.submit_turn(
-            tx, context.caller, session_id, body.prompt, idempotency_key=key, client_id=client_id
-        )
+    return await turns.submit_once(
+        context.node, context.caller, session_id, body.prompt, key, client_id
     )
 
 
@@ -48,11 +48,15 @@ async def list_turns(
 
 
 @router.get("/sessions/{session_id}/turns/{turn_id}")
-async def get_turn(session_id: str, turn_id: str, context: CanRead) -> Turn:
+async def get_turn(
+    session_id: str,
+    turn_id: str,
+    context: CanRead,
+    request: Request,
+    wait: Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for its end.")] = 0,
+) -> Turn:
     """Read a turn, with the config that it ran under."""
-    return await context.node.read(
-        lambda tx: turns.get_turn(tx, context.caller, session_id, turn_id)
-    )
+    return await wait_for_turn(context, request, session_id, turn_id, wait)
 
 
 @router.delete("/sessions/{session_id}/turns/{turn_id}", status_code=204)
@@ -66,10 +70,16 @@ async def cancel_turn(
 
 
 @router.post("/sessions/{session_id}/interrupt", status_code=202)
-async def interrupt(session_id: str, context: CanWork, client_id: ClientId = None) -> Interrupted:
+async def interrupt(
+    session_id: str,
+    context: CanWork,
+    body: InterruptRequest | None = None,
+    client_id: ClientId = None,
+) -> Interrupted:
     """Stop the current turn, also one whose process is still starting. Later turns still run."""
+    turn_id = body.turn_id if body else None
     return await context.node.write(
-        lambda tx: turns.interrupt_session(tx, context.caller, session_id, client_id)
+        lambda tx: turns.interrupt_session(tx, context.caller, session_id, client_id, turn_id)
     )
 
 
@@ -94,10 +104,12 @@ async def follow_events(
 
 
 @router.get("/sessions/{session_id}/transcript", response_class=TranscriptDownload)
-async def export_transcript(session_id: str, context: CanRead) -> TranscriptDownload:
+async def export_transcript(
+    session_id: str, context: CanRead, after: Annotated[int, Query(ge=0)] = 0
+) -> TranscriptDownload:
     """Download the events stored so far, one `Event` a line."""
     session = await context.node.read(lambda tx: find_session(tx, context.caller, session_id))
-    return TranscriptDownload(context.streams.export(session))
+    return TranscriptDownload(context.streams.export(session, after))
 
 
 @router.get("/approvals")

@@ -4,11 +4,11 @@ from typing import Self
 
 from midflight.client.api import Api
 from midflight.client.calling import Awaiting, Blocking, finish
-from midflight.client.events import SessionEvent
+from midflight.client.events import Reply, SessionEvent
 from midflight.client.session import AsyncSessionClient, SessionClient
 from midflight.client.transport import AwaitingTransport, BlockingTransport
 
-__all__ = ["AsyncClient", "AsyncSessionClient", "Client", "SessionClient", "SessionEvent"]
+__all__ = ["AsyncClient", "AsyncSessionClient", "Client", "Reply", "SessionClient", "SessionEvent"]
 
 
 class Client(Api[SessionClient], Blocking):

@@ -73,10 +73,11 @@ class Api(Generic[Handle]):
         drift: bool = False,
         live: bool = False,
         id_prefix: str | None = None,
+        search: str | None = None,
         order: Literal["oldest", "newest"] = "oldest",
         limit: int | None = None,
     ) -> list[types.Session]:
-        """The sessions that match every given filter."""
+        """The sessions that match every given filter. `search` looks in titles and ids."""
         return await self._http.collect(
             Page[types.Session],
             path("sessions"),
@@ -89,7 +90,8 @@ class Api(Generic[Handle]):
             label=[f"{key}={value}" for key, value in (labels or {}).items()],
             drift=drift or None,
             live=live or None,
-            q=id_prefix,
+            id_prefix=id_prefix,
+            q=search or id_prefix,  # which is all that an older server knows
             order=order,
         )
 

@@ -79,6 +79,7 @@ class Http:
         self, address: Address, transport: type[Transport], timeout: float, retry_seconds: float
     ) -> None:
         self.url = address.url
+        self.timeout = timeout
         self._retry_seconds = retry_seconds
         self.transport = transport(
             base_url=address.url,

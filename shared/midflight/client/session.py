@@ -1,5 +1,7 @@
 """One session, as one client sees it: prompts that heal, and streams that reconnect."""
 
+import math
+import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from copy import copy
@@ -10,11 +12,12 @@ from uuid import uuid4
 from midflight import types
 from midflight.client.calling import Awaiting, Blocking, call, streaming_call
 from midflight.client.events import Frames, Lines, SessionEvent
-from midflight.client.http import Http, is_outage, parse, path
-from midflight.errors import ApiError, MidflightError, Unreachable
+from midflight.client.http import Http, is_outage, parse, path, present
+from midflight.errors import ApiError, MidflightError, TurnTimeout, Unreachable
 
 Prompt = str | list[dict[str, Any]]
 CLIENT_ID = "Midflight-Client-Id"
+LONGEST_POLL_SECONDS = 20  # well below the silence at which proxies give up
 
 
 class SessionApi:
@@ -34,6 +37,18 @@ class SessionApi:
     async def get(self) -> types.Session:
         """The session as it is now, with desired and observed config."""
         return await self._get()
+
+    @call
+    async def update(
+        self,
+        *,
+        title: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        if_match: str | None = None,
+    ) -> types.Session:
+        """Set the title, or replace all the labels. An empty title is the first prompt's again."""
+        body, headers = present(title=title, labels=labels), {"If-Match": if_match}
+        return await self._http.fetch(types.Session, "PATCH", self._path(), body, headers=headers)
 
     @call
     async def configure(
@@ -61,9 +76,11 @@ class SessionApi:
         return await self._submit(prompt, idempotency_key)
 
     @call
-    async def prompt(self, prompt: Prompt, *, idempotency_key: str | None = None) -> types.Turn:
-        """Queue a prompt, and return the turn once it has ended. Its `status` says how."""
-        return await self._wait(await self._submit(prompt, idempotency_key))
+    async def prompt(
+        self, prompt: Prompt, *, idempotency_key: str | None = None, timeout: float | None = None
+    ) -> types.Turn:
+        """Queue a prompt, and `wait` for the turn. Its `status` says how it ended."""
+        return await self._wait(await self._submit(prompt, idempotency_key), timeout)
 
     @streaming_call
     async def stream(
@@ -76,9 +93,9 @@ class SessionApi:
                 yield event
 
     @call
-    async def wait(self, turn: types.Turn) -> types.Turn:
-        """The turn, once it has ended."""
-        return await self._wait(turn)
+    async def wait(self, turn: types.Turn, *, timeout: float | None = None) -> types.Turn:
+        """The turn, once it has ended. After `timeout` seconds, raises `TurnTimeout`."""
+        return await self._wait(turn, timeout)
 
     @streaming_call
     def follow(self, turn: types.Turn) -> AsyncGenerator[SessionEvent, None]:
@@ -96,11 +113,21 @@ class SessionApi:
     @streaming_call
     async def transcript(self) -> AsyncGenerator[SessionEvent, None]:
         """The events stored so far."""
-        lines = Lines()
-        async with aclosing(self._http.download(self._path("transcript"))) as chunks:
-            async for chunk in chunks:
-                for line in lines.feed(chunk):
-                    yield parse(SessionEvent, line)
+        cursor = 0
+        while True:
+            lines, start = Lines(), cursor
+            download = self._http.download(self._path("transcript"), query={"after": start or None})
+            try:
+                async with aclosing(download) as chunks:
+                    async for chunk in chunks:
+                        for line in lines.feed(chunk):
+                            if (event := parse(SessionEvent, line)).id > cursor:
+                                cursor = event.id
+                                yield event
+                return
+            except Unreachable:  # the server hangs up on a reader that pauses for long
+                if cursor == start:
+                    raise
 
     @call
     async def turns(
@@ -119,9 +146,10 @@ class SessionApi:
         await self._http.send("DELETE", self._path("turns", turn_id))
 
     @call
-    async def interrupt(self) -> types.Interrupted:
-        """Stop the current turn. Queued turns still run."""
-        return await self._http.fetch(types.Interrupted, "POST", self._path("interrupt"))
+    async def interrupt(self, turn_id: str | None = None) -> types.Interrupted:
+        """Stop that turn unless it has ended, or else the current one. Other turns still run."""
+        body = present(turn_id=turn_id) or None
+        return await self._http.fetch(types.Interrupted, "POST", self._path("interrupt"), body)
 
     @call
     async def resume(self) -> types.Attachment:
@@ -150,8 +178,9 @@ class SessionApi:
     async def _get(self) -> types.Session:
         return await self._http.fetch(types.Session, "GET", self._path())
 
-    async def _turn(self, turn_id: str) -> types.Turn:
-        return await self._http.fetch(types.Turn, "GET", self._path("turns", turn_id))
+    async def _turn(self, turn_id: str, wait: float | None = None) -> types.Turn:
+        route = self._path("turns", turn_id)
+        return await self._http.fetch(types.Turn, "GET", route, query={"wait": wait})
 
     async def _resume(self, client_id: str | None) -> types.Attachment:
         attachment = await self._http.fetch(
@@ -193,11 +222,25 @@ class SessionApi:
             through=lambda error: isinstance(error, Unreachable),
         )
 
-    async def _wait(self, turn: types.Turn) -> types.Turn:
-        async with aclosing(self._follow(turn)) as events:
-            async for _ in events:
-                pass
-        return await self._http.persist(partial(self._turn, turn.id))
+    async def _wait(self, turn: types.Turn, timeout: float | None) -> types.Turn:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+
+        async def poll() -> types.Turn:
+            left = max(0, deadline - time.monotonic())
+            return await self._turn(
+                turn.id, min(left, LONGEST_POLL_SECONDS, self._http.timeout / 2)
+            )
+
+        def passing(error: MidflightError) -> bool:
+            return is_outage(error) and time.monotonic() < deadline
+
+        while not (latest := await self._http.persist(poll, passing)).ended_at:
+            if time.monotonic() >= deadline:
+                late = TurnTimeout(f"Turn {turn.id} is still {latest.status} after {timeout:g} s.")
+                late.turn = latest
+                raise late
+            await self._http.transport.sleep(0.1)  # a stopping or older server answers at once
+        return latest
 
     async def _follow(self, turn: types.Turn) -> AsyncGenerator[SessionEvent, None]:
         async with aclosing(self._events(turn.after_event_id)) as events:

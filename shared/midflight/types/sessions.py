@@ -1,11 +1,17 @@
 """Sessions, their edits and their client ids."""
 
 from datetime import datetime
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StringConstraints
 
+from midflight import patterns
 from midflight.types.common import Labels, Name, Request, Usage
 from midflight.types.config import Config
+
+Title = Annotated[
+    str, StringConstraints(strip_whitespace=True, pattern=patterns.TEXT, max_length=200)
+]
 
 
 class Observed(BaseModel):
@@ -25,8 +31,16 @@ class SessionRequest(Request):
     labels: Labels = {}
 
 
+class SessionPatch(Request):
+    """A field that is left out stays as it is."""
+
+    title: Title | None = Field(None, description="Null or empty: the first prompt's again.")
+    labels: Labels | None = Field(None, description="They replace all the labels.")
+
+
 class Session(BaseModel):
     id: str
+    title: str | None = Field(None, description="The start of the first prompt, unless it was set.")
     provider: str
     agent: str | None
     labels: dict[str, str]

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from midflight import patterns
 from midflight.types.common import Decision, Request, Usage
 from midflight.types.config import Config
 
@@ -33,6 +34,12 @@ class Turn(BaseModel):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+
+
+class InterruptRequest(Request):
+    turn_id: str | None = Field(
+        None, pattern=patterns.IDENTIFIER, description="Stop this turn, or nothing if it has ended."
+    )
 
 
 class Interrupted(BaseModel):

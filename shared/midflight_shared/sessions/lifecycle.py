@@ -31,6 +31,7 @@ from midflight_shared.sessions.transitions import cancel_queued
 from midflight_shared.store.paging import Window, read_page
 from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.sessions import LABELS, SESSIONS, SessionRow
+from midflight_shared.store.titles import folded
 from midflight_shared.store.unit import Tx, drift_of
 
 _BEHIND_BACKGROUND_WORK = (
@@ -144,6 +145,7 @@ class SessionFilter:
     drift: bool | None = None
     live: bool | None = None
     id_prefix: str | None = None
+    search: str | None = None  # the start of an id, or a part of a title
 
     def conditions(self) -> list[ColumnElement[bool]]:
         column = SESSIONS.c
@@ -163,6 +165,9 @@ class SessionFilter:
             )
         if self.id_prefix:
             conditions.append(column.id.startswith(self.id_prefix, autoescape=True))
+        if self.search:
+            in_title = column.folded_title.contains(folded(self.search), autoescape=True)
+            conditions.append(column.id.startswith(self.search, autoescape=True) | in_title)
         for key, value in self.labels.items():
             labelled = select(LABELS.c.session_id).where(
                 LABELS.c.key == key, LABELS.c.value == value

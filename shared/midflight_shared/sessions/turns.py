@@ -7,9 +7,11 @@ from sqlalchemy import bindparam, select
 from midflight.types import Interrupted, Page, Turn, TurnQueued, Usage
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, find_session, require_open
+from midflight_shared.access.idempotency import IdempotencyConflict
 from midflight_shared.bus import messages
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.ids import new_id
+from midflight_shared.node import Node
 from midflight_shared.rules.prompts import Prompt, check_prompt
 from midflight_shared.rules.states import TurnStatus
 from midflight_shared.sessions.clients import admit
@@ -18,13 +20,14 @@ from midflight_shared.sessions.gates import require_provider
 from midflight_shared.sessions.placement import place
 from midflight_shared.sessions.replies import reply_fields
 from midflight_shared.sessions.transitions import TURN, Ending, end_turn, next_turn
-from midflight_shared.store.paging import Window, page_of, read_page
+from midflight_shared.store.paging import PAGE_BYTES, Window, read_page
 from midflight_shared.store.rows import columns_of, row_from
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.tables.turns import TURNS, TurnRow
+from midflight_shared.store.titles import title_of
 from midflight_shared.store.unit import Tx
 
-_BY_KEY = select(TURNS).where(
+_ID_BY_KEY = select(TURNS.c.id).where(
     TURNS.c.session_id == bindparam("session_id"), TURNS.c.idempotency_key == bindparam("key")
 )
 _UNSET: dict[str, Any] = dict.fromkeys(TURNS.c.keys())
@@ -41,23 +44,37 @@ def turn_view(tx: Tx, turn: TurnRow) -> Turn:
     )
 
 
-def submit_turn(
-    tx: Tx,
+async def submit_once(
+    node: Node,
     caller: Caller,
     session_id: str,
     prompt: Prompt,
-    *,
-    idempotency_key: str | None = None,
-    client_id: str | None = None,
+    key: str | None,
+    client_id: str | None,
 ) -> Turn:
-    session = admit(tx, caller, session_id, client_id)
-    if idempotency_key and (
-        earlier := tx.first(TurnRow, _BY_KEY, session_id=session_id, key=idempotency_key)
-    ):
-        if earlier.prompt != prompt:
-            detail = "This Idempotency-Key was used with another prompt."
-            raise Refusal(409, "idempotency_conflict", detail)
-        return turn_view(tx, earlier)
+    """A prompt's key is kept on its turn: it lasts as long, and a retry sees the turn as it is."""
+
+    def queue_or_find(tx: Tx) -> Turn | str:
+        session = admit(tx, caller, session_id, client_id)
+        where = {"session_id": session_id, "key": key}
+        earlier_id: str | None = tx.connection.scalar(_ID_BY_KEY, where) if key else None
+        return earlier_id or _queue_turn(tx, session, prompt, key)
+
+    outcome = await node.write(queue_or_find)
+    if isinstance(outcome, Turn):
+        return outcome
+    # Read apart from the write, since its prompt and its reply may be large.
+    earlier = await node.read(lambda tx: get_turn(tx, caller, session_id, outcome))
+    if earlier.prompt != prompt:
+        raise IdempotencyConflict("prompt")
+    return earlier
+
+
+def submit_turn(tx: Tx, caller: Caller, session_id: str, prompt: Prompt) -> Turn:
+    return _queue_turn(tx, find_session(tx, caller, session_id), prompt, None)
+
+
+def _queue_turn(tx: Tx, session: SessionRow, prompt: Prompt, idempotency_key: str | None) -> Turn:
     _check_admission(tx, session, prompt)
 
     turn_id = new_id("turn")
@@ -65,7 +82,7 @@ def submit_turn(
     columns = {
         **_UNSET,
         "id": turn_id,
-        "session_id": session_id,
+        "session_id": session.id,
         "position": session.last_event_id,
         "status": TurnStatus.QUEUED.value,
         "idempotency_key": idempotency_key or None,
@@ -73,11 +90,13 @@ def submit_turn(
         "created_at": tx.now,
     }
     tx.insert(TURNS, columns)
+    if session.title is None:
+        session.set_title(title_of(prompt))
     session.queued_turns += 1
     if not session.worker_id:
         place(tx, session)
     tx.wake(session, messages.TURN, turn_id)
-    tx.outbox.report_job("sent", turn_id, None, messages.TURN, session_id)
+    tx.outbox.report_job("sent", turn_id, None, messages.TURN, session.id)
     return turn_view(tx, row_from(TurnRow, columns))
 
 
@@ -113,8 +132,16 @@ def list_turns(
     query = select(TURNS).where(TURNS.c.session_id == find_session(tx, caller, session_id).id)
     if status:
         query = query.where(TURNS.c.status == status)
-    found = read_page(tx, TurnRow, query, TURNS.c.position, window)
-    return page_of(found, lambda turn: turn_view(tx, turn))
+    rows, cursor = read_page(tx, TurnRow, query, TURNS.c.position, window)
+    # The text of a running or lost turn comes from its events, so its row's size leaves it out.
+    turns: list[Turn] = []
+    text_bytes = 0
+    for row in rows:
+        turns.append(turn := turn_view(tx, row))
+        text_bytes += len(turn.text.encode())
+        if text_bytes >= PAGE_BYTES and row is not rows[-1]:
+            return Page(items=turns, next=str(row.position))
+    return Page(items=turns, next=cursor)
 
 
 def cancel_turn(
@@ -132,13 +159,24 @@ def cancel_turn(
 
 
 def interrupt_session(
-    tx: Tx, caller: Caller, session_id: str, client_id: str | None
+    tx: Tx, caller: Caller, session_id: str, client_id: str | None, turn_id: str | None = None
 ) -> Interrupted:
     session = admit(tx, caller, session_id, client_id)
     require_open(session)
-    stopped = interrupt(tx, session)
+    stopped = _interrupt_turn(tx, session, turn_id) if turn_id else interrupt(tx, session)
     audit(tx, caller.name, "session.interrupt", session_id, after=stopped.model_dump())
     return stopped
+
+
+def _interrupt_turn(tx: Tx, session: SessionRow, turn_id: str) -> Interrupted:
+    turn = _find_turn(tx, session, turn_id)
+    if turn.status == TurnStatus.RUNNING:
+        return interrupt(tx, session)
+    if turn.status != TurnStatus.QUEUED:
+        return Interrupted(turn_id=None)
+    end_turn(tx, session, turn, Ending(TurnStatus.CANCELLED, "interrupted"))
+    tx.wake(session)
+    return Interrupted(turn_id=turn_id)
 
 
 def interrupt(tx: Tx, session: SessionRow) -> Interrupted:

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from midflight.types import Config
 from midflight_shared.rules.states import SessionStatus
 from midflight_shared.store.tables.columns import Json, Timing, partial_index, table_of
+from midflight_shared.store.titles import folded
 
 
 class Observation(TypedDict):
@@ -41,6 +42,8 @@ class SessionRow(SQLModel, table=True):
     created_at: float = Field(sa_type=Double)
     closed_at: float | None = Field(default=None, sa_type=Double)
     own_workspace: str
+    title: str | None = None
+    folded_title: str | None = None  # for searches
 
     overrides: Config = Field(default={}, sa_type=Json)
     timing: Timing = Field(default={}, sa_type=Json)
@@ -77,6 +80,9 @@ class SessionRow(SQLModel, table=True):
     last_event_id: int = Field(default=0, sa_type=BigInteger)
     usage: dict[str, float | None] = Field(default={}, sa_type=Json)  # a `Usage`
     status: str = SessionStatus.IDLE  # written at commit, for queries
+
+    def set_title(self, title: str | None) -> None:
+        self.title, self.folded_title = title, title and folded(title)
 
     def waits_for_background(self) -> bool:
         """Whether queued turns need a new process, which would cut the old one's work."""

@@ -1,0 +1,63 @@
+"""The OpenAPI schemas of events, whose `type` says what their `data` holds."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from midflight.types.events import EVENT_DATA, Event
+
+Schema = dict[str, Any]
+
+_REF = "#/components/schemas/{model}"
+
+
+def event_schemas() -> dict[str, Schema]:
+    models = [Event, *EVENT_DATA.values()]
+    _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REF)
+    schemas: dict[str, Schema] = found["$defs"]
+    envelope = schemas["Event"]
+
+    def variant(name: str, description: str, *required: str, **properties: Schema) -> Schema:
+        schemas[name] = {
+            "type": "object",
+            "title": name,
+            "description": description,
+            "properties": envelope["properties"] | properties,
+            "required": [*envelope["required"], *required],
+        }
+        return _ref(name)
+
+    whole = {"type": "boolean", "const": False}
+    known = {
+        kind: variant(
+            f"{model.__name__}Event",
+            f"A whole `{kind}` event.",
+            type={"type": "string", "const": kind},
+            data=_ref(model.__name__),
+            truncated=whole,
+        )
+        for kind, model in EVENT_DATA.items()
+    }
+    mapping = {kind: reference["$ref"] for kind, reference in known.items()}
+    schemas["KnownEvent"] = {
+        "oneOf": list(known.values()),
+        "discriminator": {"propertyName": "type", "mapping": mapping},
+    }
+    cut = variant(
+        "TruncatedEvent",
+        "An event that was cut to the size limit. Its `data` may lack any field.",
+        "truncated",
+        truncated={"type": "boolean", "const": True},
+    )
+    later = variant(
+        "LaterEvent",
+        "An event of a type that a later release has added.",
+        type={"type": "string", "not": {"enum": list(known)}},
+        truncated=whole,
+    )
+    envelope["oneOf"] = [_ref("KnownEvent"), cut, later]
+    return schemas
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": _REF.format(model=name)}
