@@ -39,6 +39,15 @@ def test_every_route_needs_a_token(cluster, routes):
             assert call(stranger, method, path).status_code == expected, (method, path)
 
 
+def test_a_token_of_an_unknown_role_gets_nothing(cluster, routes):
+    name = f"later-{uuid.uuid4().hex[:8]}"
+    holder = cluster.client_as("viewer", name)
+    cluster.sql(f"UPDATE tokens SET role = 'auditor' WHERE name = '{name}'")
+    for method, path in routes:
+        if path not in OPEN_PATHS:
+            assert call(holder, method, path).status_code == 403, (method, path)
+
+
 def test_a_viewer_reads_and_cannot_write(cluster, api, routes):
     viewer = cluster.client_as("viewer")
     session, _ = scripted(api)

@@ -17,6 +17,7 @@ def session_request(name):
 
 REQUESTS = {
     "/v1/sessions": session_request,
+    "/v1/agents": lambda name: {"name": name, "provider": "demo"},
     "/v1/tokens": lambda name: {"name": name, "role": "member"},
 }
 
@@ -52,3 +53,20 @@ def test_a_refused_request_leaves_its_key_unused(api):
     key = new_key()
     problem(api.post("/v1/sessions", json={"provider": "no"}, headers=key), 400, "unknown_provider")
     ok(api.post("/v1/sessions", json={"provider": "demo"}, headers=key), 201)
+
+
+def test_a_repeated_apply_does_not_undo_a_later_edit(api):
+    name, key = uuid.uuid4().hex, new_key()
+    body = {"agents": {name: {"provider": "demo", "config": {"instructions": "first"}}}}
+    first = ok(api.post("/v1/apply", json=body, headers=key))
+    api.configure_agent({"name": name}, instructions="later")
+    assert ok(api.post("/v1/apply", json=body, headers=key)) == first
+    assert ok(api.get(f"/v1/agents/{name}"))["config"]["instructions"] == "later"
+
+
+def test_a_token_is_not_stored_in_the_clear(cluster, api):
+    body = {"name": uuid.uuid4().hex, "role": "viewer"}
+    token = ok(api.post("/v1/tokens", json=body, headers=new_key()))["token"]
+    stored = [bytes(row[0]) for row in cluster.sql("SELECT sealed_reply FROM idempotency_keys")]
+    assert stored
+    assert not any(token.encode() in reply for reply in stored)

@@ -10,6 +10,7 @@ from midflight.types import Config, SessionRequest
 from midflight_api.qwen.bodies import QwenSession, QwenSessionRequest
 from midflight_shared.access.callers import Caller, find_session
 from midflight_shared.cluster.catalogs import Catalogs
+from midflight_shared.cluster.lookups import Lookups
 from midflight_shared.cluster.workers import loads, roster
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions import clients
@@ -27,8 +28,8 @@ def bound_workspace(settings: Settings) -> Path:
     return settings.extra_workspace_root or settings.workspace_roots[0]
 
 
-def served_folder(settings: Settings, cwd: str | None) -> Path:
-    folder = Path(os.path.realpath(bound_workspace(settings) / (cwd or "")))
+def served_folder(settings: Settings, lookups: Lookups, cwd: str | None) -> Path:
+    folder = Path(lookups.from_disk(os.path.realpath, str(bound_workspace(settings) / (cwd or ""))))
     if not any(folder.is_relative_to(root) for root in settings.workspace_roots):
         raise _mismatch(settings, cwd, f"{cwd} is outside the workspace roots")
     return folder
@@ -68,7 +69,7 @@ def create_or_join(
     client_id: str | None,
 ) -> QwenSession:
     """`config` is for a new session. One that is joined is left as it is."""
-    folder = served_folder(tx.settings, request.cwd)
+    folder = served_folder(tx.settings, catalogs, request.cwd)
     shared = _shared_sessions(tx, caller) if request.session_scope == "single" else []
     joined = _first_open(tx, [s for s in shared if s.config["workspace"] == str(folder)])
     if not joined:

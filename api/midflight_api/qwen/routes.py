@@ -20,6 +20,7 @@ from midflight_api.qwen.votes import cast_vote
 from midflight_api.streams import EventStream, describe_stream
 from midflight_shared.access.callers import find_session, require_open
 from midflight_shared.cluster.catalogs import Catalogs
+from midflight_shared.cluster.lookups import Lookups
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions import clients, lifecycle, turns
 from midflight_shared.store.tables.sessions import SessionRow
@@ -97,7 +98,8 @@ async def _restore(
     context: Context, session_id: str, body: bodies.QwenRestoreRequest | None, client_id: str | None
 ) -> tuple[SessionRow, bodies.QwenResumed]:
     request = body or bodies.QwenRestoreRequest()
-    attach.served_folder(context.node.settings, request.cwd)
+    lookups = Lookups(context.node)
+    await lookups.read(lambda tx: attach.served_folder(tx.settings, lookups, request.cwd))
     if patch := patch_of(request.approval_mode):
         await apply_patch(context, session_id, patch)
 

@@ -28,15 +28,17 @@ router = v1_router("agents")
 
 
 @router.post("/agents", status_code=201)
-async def create_agent(body: AgentRequest, context: CanAdminister, response: Response) -> Agent:
+async def create_agent(
+    body: AgentRequest, context: CanAdminister, idempotency: Idempotent, response: Response
+) -> Agent:
     """Define an agent, at revision 1."""
-    agent = await agents.create_agent(context.node, context.caller, body)
+    agent = await agents.create_agent(context.node, context.caller, body, idempotency)
     response.headers["ETag"] = agent.etag
     return agent
 
 
 @router.get("/agents")
-async def list_agents(context: CanRead, window: Paged) -> Page[Agent]:
+async def list_agents(context: CanRead, Idempotent, window: Paged) -> Page[Agent]:
     """List the agents by name."""
     return await context.node.read(lambda tx: agents.list_agents(tx, window))
 
@@ -77,6 +79,8 @@ async def list_revisions(name: str, context: CanRead, window: Paged) -> Page[Age
 
 
 @router.post("/apply")
-async def apply_agents(body: ApplyRequest, context: CanAdminister) -> Applied:
+async def apply_agents(
+    body: ApplyRequest, context: CanAdminister, idempotency: Idempotent
+) -> Applied:
     """Make agents match whole definitions, all or none. An unchanged one gets no revision."""
-    return await agents.apply_agents(context.node, context.caller, body)
+    return await agents.apply_agents(context.node, context.caller, body, idempotency)

@@ -1,13 +1,12 @@
 """`midflight secret`, `midflight token` and `midflight policy`."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from midflight.cli import options
 from midflight.cli.options import Json, completing, connect
-from midflight.cli.output import ago, print_json, print_table, say
+from midflight.cli.output import ago, print_json, print_table, say, warn
 from midflight.errors import MidflightError
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def set_secret(context: typer.Context, name: SecretName, as_json: Json = False) 
     if context.args or "=" in name:
         context.fail("Type the value at the prompt or pipe it in: others can see a command line.")
     client = connect()
-    typed = typer.prompt("Value", hide_input=True, err=True) if sys.stdin.isatty() else None
+    typed = typer.prompt("Value", hide_input=True, err=True) if options.stdin().isatty() else None
     value = (typed or options.read_stdin()).strip()
     if not value:
         raise MidflightError("The value is empty. Nothing was stored.")
@@ -113,18 +112,27 @@ def policy(
         list[str] | None,
         typer.Option(metavar="PROVIDER=TOOL,...", help="Replace a provider's disabled tools."),
     ] = None,
+    require_sandbox: Annotated[
+        bool | None, typer.Option(help="Whether every session must run in a sandbox.")
+    ] = None,
+    allow_provider: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Allow only these. Repeatable. `null` allows all."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Show or change the limits on every session. Limits not named stay as they are."""
     changed = {name: options.split_list(v) for name, v in options.split_pairs(disable).items()}
     client = connect()
     current = client.policy()
-    if max_mode is not None or changed:
+    if max_mode is not None or changed or require_sandbox is not None or allow_provider:
         mode = current.max_permission_mode if max_mode is None else max_mode
         tools = {**current.disabled_tools, **changed}
         current = client.set_policy(
             max_permission_mode=None if mode == "null" else mode,
             disabled_tools={provider: names for provider, names in tools.items() if names},
+            require_sandbox=require_sandbox,
+            allowed_providers="all" if allow_provider == ["null"] else allow_provider or None,
             if_match=current.etag,
         )
     return print_json(current) if as_json else _print_policy(current)
@@ -134,5 +142,10 @@ def _print_policy(policy: "Policy") -> None:
     say("Loosest permission mode: ", (policy.max_permission_mode or "no limit", "bold"))
     for provider, tools in policy.disabled_tools.items():
         say(f"Disabled on {provider}: ", (", ".join(tools), "bold"))
+    if policy.require_sandbox:
+        say("Every session must run in a sandbox.")
+    if policy.allowed_providers is not None:
+        say("Allowed providers: ", (", ".join(policy.allowed_providers) or "none", "bold"))
+    warn(policy.warnings)
     if policy.unconfirmed_sessions:
         say((f"Sessions that have not confirmed yet: {policy.unconfirmed_sessions}", "yellow"))

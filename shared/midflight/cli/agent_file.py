@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import tomllib
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import yaml
 from pydantic import ValidationError, field_validator
 
-from midflight.cli.options import decode
+from midflight.cli.options import decode, stdin
 from midflight.errors import MidflightError
 from midflight.types import AgentDefinition, Name, Request
 from midflight.validation import describe
@@ -92,7 +91,7 @@ def read_agents(paths: list[Path], file_format: str | None = None) -> dict[str, 
 def _read(path: Path, file_format: str | None) -> dict[str, _Definition]:
     parse = _PARSERS.get(file_format or path.suffix.lower().lstrip("."), _PARSERS["yaml"])
     try:
-        document = parse(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes())
+        document = parse(stdin().read() if str(path) == "-" else path.read_bytes())
         if not isinstance(document, dict):
             raise ValueError(f"expected {_SHAPE}")
         agents = _AgentFile.model_validate(document).agents

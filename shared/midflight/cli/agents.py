@@ -9,7 +9,7 @@ import typer
 
 from midflight.cli import options
 from midflight.cli.options import Json, connect
-from midflight.cli.output import ago, print_json, print_table, say, state, tally
+from midflight.cli.output import ago, print_json, print_table, say, state, tally, warn
 from midflight.cli.patches import read_patch
 
 if TYPE_CHECKING:
@@ -61,6 +61,7 @@ def _print_applied(applied: "Applied") -> None:
         for key, change in agent.diff.items():
             _print_change(key, change.before, change.after)
         _print_conflicts(agent.conflicts)
+        warn(agent.warnings)
     if not applied.items:
         say("The file defines no agents.")
     if applied.dry_run:
@@ -114,6 +115,7 @@ def set_keys(
         if edited.unconfirmed_workers:
             say(("Not yet confirmed by " + ", ".join(edited.unconfirmed_workers) + ".", "yellow"))
         _print_conflicts(edited.conflicts)
+        warn(edited.warnings)
     raise typer.Exit(1 if edited.verdicts.get("failed") or edited.conflicts else 0)
 
 

@@ -48,7 +48,8 @@ def doctor(
 ) -> None:
     """Check the API, SQL, Redis, the workers and the providers, with a remedy for each fault.
 
-    Exits with 1 on a failure. Unless it is named or the default, a provider only gets a warning.
+    Exits with 1 on a failure. A provider only gets a warning, unless it is named here or as the
+    `default_provider` of the operator's file.
     """
     checks = []
     for check in _examine(providers or []):
@@ -110,9 +111,7 @@ def _examine_providers(client: "Client", named: list[str]) -> Iterator[Check]:
         yield Check(f"provider {name}", "fail", "There is no such provider.", remedy)
     chosen = [provider for name, provider in known.items() if name in named or not named]
     with ThreadPoolExecutor() as pool:
-        yield from pool.map(
-            lambda p: _examine_provider(client, p, bool(named) or p.default), chosen
-        )
+        yield from pool.map(lambda p: _examine_provider(client, p, bool(named) or p.chosen), chosen)
 
 
 def _examine_provider(client: "Client", provider: "Provider", needed: bool) -> Check:

@@ -1,10 +1,11 @@
 """Arguments that several commands take, and their completion."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable
 from functools import wraps
 from inspect import Parameter, signature
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, Literal
 
 import typer
 
@@ -130,6 +131,17 @@ def split_pairs(words: Iterable[str] | None) -> dict[str, str]:
     return found
 
 
+def locate_workspace(pairs: dict[str, str], client: "Client") -> dict[str, str]:
+    """For a server on this machine, `.` and `./…` start at the shell's folder."""
+    folder = pairs.get("workspace", "")
+    if not (client.is_local and folder.partition("/")[0] == "."):
+        return pairs
+    try:
+        return {**pairs, "workspace": os.path.realpath(folder)}
+    except FileNotFoundError:
+        raise MidflightError("The current folder has been deleted.") from None
+
+
 def split_list(value: str) -> list[str]:
     return [item.strip() for item in value.split(",") if item.strip()]
 
@@ -141,5 +153,11 @@ def decode(content: bytes, source: str) -> str:
         raise MidflightError(f"{source} is not UTF-8; save it as UTF-8.") from None
 
 
+def stdin() -> BinaryIO:
+    if sys.stdin is None:
+        raise MidflightError("Standard input is closed, so there is nothing to read.")
+    return sys.stdin.buffer
+
+
 def read_stdin() -> str:
-    return decode(sys.stdin.buffer.read(), "Standard input")
+    return decode(stdin().read(), "Standard input")

@@ -1,6 +1,7 @@
 """Everything that commands print passes through here, so that text is only ever text."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -47,6 +48,10 @@ def console(*, stderr: bool = False) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def stdout_is_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
 def text(*parts: Part) -> "Text":
     from rich.text import Text
 
@@ -66,6 +71,11 @@ def explain(error: MidflightError) -> list[Part]:
 
 def complain(error: MidflightError) -> None:
     say(*explain(error), stderr=True)
+
+
+def warn(warnings: dict[str, str]) -> None:
+    for key, doubt in warnings.items():
+        say(("Warning: ", "bold yellow"), f"{key}: {doubt}", stderr=True)
 
 
 def print_json(value: Any, *, indent: int | None = 2) -> None:

@@ -7,8 +7,20 @@ import typer
 from midflight.cli import options
 from midflight.cli.config import print_config
 from midflight.cli.options import Json, SessionId, connect, find_session
-from midflight.cli.output import ago, pairs, print_json, print_table, say, shown, spent, state
+from midflight.cli.output import (
+    ago,
+    harmless,
+    pairs,
+    print_json,
+    print_table,
+    say,
+    shown,
+    spent,
+    state,
+    warn,
+)
 from midflight.cli.patches import read_patch
+from midflight.errors import MidflightError
 
 if TYPE_CHECKING:
     from midflight.types import Decision
@@ -18,7 +30,7 @@ def register(app: typer.Typer) -> None:
     panel = options.SESSIONS_PANEL
     sessions = options.group(app, "sessions", panel, "List, create, inspect and close sessions.")
     options.list_by_default(sessions, list_sessions)
-    for command in (create, show, turns, transcript, interrupt, close):
+    for command in (create, show, update, turns, wait, transcript, interrupt, close):
         sessions.command()(command)
     approvals = options.group(app, "approvals", panel, "List and answer waiting tool calls.")
     options.list_by_default(approvals, list_approvals)
@@ -37,6 +49,9 @@ def list_sessions(
     label: options.Labels = None,
     drift: Annotated[bool, typer.Option("--drift", help="Only those behind their config.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Only those with a process.")] = False,
+    search: Annotated[
+        str | None, typer.Option("--search", "-q", help="A part of the title.")
+    ] = None,
     limit: options.Limit = 100,
     as_json: Json = False,
 ) -> None:
@@ -50,6 +65,7 @@ def list_sessions(
         labels=options.split_pairs(label),
         drift=drift,
         live=live,
+        search=search,
         order="newest",
         limit=limit + 1,
     )
@@ -57,11 +73,12 @@ def list_sessions(
         print_json(found[:limit])
     else:
         print_table(
-            ["ID", "STATUS", "PROVIDER", "AGENT", "MODEL", "DRIFT", "LABELS", "CREATED"],
+            ["ID", "STATUS", "PROVIDER", "AGENT", "MODEL", "DRIFT", "LABELS", "CREATED", "TITLE"],
             (
                 [
                     *(s.id, state(s.status), s.provider, s.agent, s.config.get("model")),
                     *(",".join(s.drift) or None, pairs(s.labels), ago(s.created_at)),
+                    s.title and shown(s.title, 40),
                 ]
                 for s in found[:limit]
             ),
@@ -81,6 +98,7 @@ def create(
     """Create a session and print its id."""
     config, labels = read_patch(settings), options.split_pairs(label)
     session = connect().create_session(provider, agent=agent, config=config, labels=labels)
+    warn(session.warnings)
     if as_json:
         print_json(session.get())
     else:
@@ -94,6 +112,7 @@ def show(session: SessionId, as_json: Json = False) -> None:
         return print_json(found)
     facts = {
         "id": found.id,
+        "title": found.title,
         "status": state(found.status),
         "reason": found.reason,
         "provider": found.provider,
@@ -107,6 +126,51 @@ def show(session: SessionId, as_json: Json = False) -> None:
     print_table(["", ""], ([(name, "bold"), fact] for name, fact in facts.items() if fact))
     say()
     return print_config(found)
+
+
+def update(
+    session: SessionId,
+    title: Annotated[str | None, typer.Option(help="Empty: the first prompt's again.")] = None,
+    label: options.Labels = None,
+    unlabel: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Remove a label.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Change a session's title or labels. Labels not named stay as they are."""
+    if title is None and not label and not unlabel:
+        raise typer.BadParameter("Give --title, --label or --unlabel.")
+    added, handle = options.split_pairs(label), find_session(connect(), session)
+    current = handle.get()
+    if missing := set(unlabel or ()) - set(current.labels):
+        raise MidflightError(f"The session has no label {min(missing)!r}.")
+    kept = {key: value for key, value in current.labels.items() if key not in (unlabel or ())}
+    labels = kept | added if label or unlabel else None
+    updated = handle.update(title=title, labels=labels, if_match=current.etag)
+    return print_json(updated) if as_json else say(f"Updated {updated.id}.")
+
+
+def wait(
+    session: SessionId,
+    turn: Annotated[str | None, typer.Option(help="A turn's id. By default, the latest.")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, help="Give up after these seconds.")
+    ] = None,
+    final: Annotated[bool, typer.Option("--final", help="Print only the last message.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Wait for a turn to end, and print its reply. Exits with 1 unless it completed."""
+    handle = find_session(connect(), session)
+    found = [handle.turn(turn)] if turn else handle.turns()
+    if not found:
+        raise MidflightError("The session has had no prompt.")
+    ended = handle.wait(found[-1], timeout=timeout)
+    if as_json:
+        print_json(ended)
+    else:
+        print(harmless(ended.final_text if final else ended.text))
+    if ended.status != "completed":
+        raise MidflightError(f"Turn {ended.status}: {ended.detail or ended.reason}")
 
 
 def turns(session: SessionId, as_json: Json = False) -> None:
@@ -138,12 +202,17 @@ def transcript(
     screen.end_line()
 
 
-def interrupt(session: SessionId, as_json: Json = False) -> None:
+def interrupt(
+    session: SessionId,
+    turn: Annotated[str | None, typer.Option(help="Stop this turn, or nothing.")] = None,
+    as_json: Json = False,
+) -> None:
     """Stop a session's current turn."""
-    stopped = find_session(connect(), session).interrupt()
+    stopped = find_session(connect(), session).interrupt(turn)
     if as_json:
         return print_json(stopped)
-    return say(f"Stopping turn {stopped.turn_id}." if stopped.turn_id else "No turn is running.")
+    nothing = "That turn has already ended." if turn else "No turn is running."
+    return say(f"Stopping turn {stopped.turn_id}." if stopped.turn_id else nothing)
 
 
 def close(

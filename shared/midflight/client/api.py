@@ -36,6 +36,7 @@ class Api(Generic[Handle]):
         """
         self._http = Http(find_address(url, token), self._transport_type, timeout, retry_seconds)
         self.url = self._http.url
+        self.is_local = self._http.is_local
 
     # Sessions
 
@@ -54,7 +55,9 @@ class Api(Generic[Handle]):
         created = await self._http.create(
             types.CreatedSession, path("sessions"), body, idempotency_key
         )
-        return self._session_type(self._http, created.id, created.client_id)
+        handle = self._session_type(self._http, created.id, created.client_id)
+        handle.warnings = created.warnings
+        return handle
 
     def session(self, session_id: str, *, client_id: str | None = None) -> Handle:
         """An existing session. This sends no request."""
@@ -277,10 +280,15 @@ class Api(Generic[Handle]):
         *,
         max_permission_mode: str | None = None,
         disabled_tools: Mapping[str, list[str]] | None = None,
+        require_sandbox: bool | None = None,
+        allowed_providers: list[str] | Literal["all"] | None = None,
         if_match: str | None = None,
     ) -> types.Policy:
-        """Replace the cluster's limits. One that is left out is lifted."""
-        body = {"max_permission_mode": max_permission_mode, "disabled_tools": disabled_tools}
+        """Replace the cluster's limits. If left out, the first two are lifted and the rest stay."""
+        body = present(require_sandbox=require_sandbox, allowed_providers=allowed_providers)
+        body |= {"max_permission_mode": max_permission_mode, "disabled_tools": disabled_tools}
+        if allowed_providers == "all":
+            body["allowed_providers"] = None
         headers = {"If-Match": if_match}
         return await self._http.fetch(types.Policy, "PUT", path("policy"), body, headers=headers)
 
@@ -323,10 +331,16 @@ class Api(Generic[Handle]):
         return await self._http.collect(Page[types.Provider], path("providers"))
 
     @call
-    async def models(self, provider: str, *, refresh: bool = False) -> types.Models:
-        """A provider's models, version and login. This may take seconds: a worker probes it."""
+    async def models(
+        self, provider: str, *, refresh: bool = False, session_id: str | None = None
+    ) -> types.Models:
+        """A provider's models, version and login. This may take seconds: a worker probes it.
+
+        With `session_id`, they are the models that this session's key can use.
+        """
         route = path("providers", provider, "models")
-        return await self._http.fetch(types.Models, "GET", route, query={"refresh": refresh})
+        query = {"refresh": refresh, "session_id": session_id}
+        return await self._http.fetch(types.Models, "GET", route, query=query)
 
     @call
     async def usage(

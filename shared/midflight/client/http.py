@@ -79,6 +79,7 @@ class Http:
         self, address: Address, transport: type[Transport], timeout: float, retry_seconds: float
     ) -> None:
         self.url = address.url
+        self.is_local = httpx.URL(address.url).host in LOOPBACK_HOSTS
         self.timeout = timeout
         self._retry_seconds = retry_seconds
         self.transport = transport(
@@ -88,7 +89,7 @@ class Http:
             # Each open stream holds a connection, so a cap would starve the other calls.
             limits=httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS),
             # HTTP_PROXY must not carry a local cluster's token off the machine.
-            trust_env=httpx.URL(address.url).host not in LOOPBACK_HOSTS,
+            trust_env=not self.is_local,
         )
 
     async def send(

@@ -29,6 +29,7 @@ class SessionApi:
         self.id = session_id
         self.client_id = client_id
         self.cursor = 0
+        self.warnings: dict[str, str] = {}  # by config key, from the call that created it
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"

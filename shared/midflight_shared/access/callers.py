@@ -19,10 +19,6 @@ class Caller:
     def may(self, permission: Permission) -> bool:
         return grants(self.role, permission)
 
-    @property
-    def is_admin(self) -> bool:
-        return self.may(Permission.ADMINISTER)
-
     def sees(self, session: SessionRow) -> bool:
         own = self.may(Permission.READ) and session.created_by == self.name
         return own or self.may(Permission.SEE_ALL)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from midflight.cli import options
+from midflight.cli.output import stdout_is_terminal, warn
 from midflight.cli.patches import read_patch
 from midflight.errors import ApiError, MidflightError
 
@@ -33,7 +34,10 @@ def chat(
     model: Annotated[str | None, typer.Option("--model", "-m")] = None,
     effort: str | None = None,
     mode: Annotated[str | None, typer.Option(help="The permission mode.")] = None,
-    workspace: Annotated[str | None, typer.Option(help="A folder on the workers.")] = None,
+    workspace: Annotated[
+        str | None,
+        typer.Option(help="A folder on the workers. With a local server, `.` is this one."),
+    ] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other config key.")
     ] = None,
@@ -60,6 +64,8 @@ def chat(
     if prompt is not None and not prompt.strip():
         raise typer.BadParameter("The prompt is empty.")
 
+    typing = prompt is None and options.stdin().isatty()
+
     with options.connect() as client:
         if session is None:
             try:
@@ -71,11 +77,12 @@ def chat(
                     raise
                 usable = ", ".join(p.name for p in client.providers() if p.available) or "none"
                 raise MidflightError(f"{error} Available for --provider: {usable}.") from error
+            warn(handle.warnings)
             patch = {}
         else:
             handle = options.find_session(client, session)
 
-    if prompt is None and not as_json and sys.stdin.isatty() and sys.stdout.isatty():
+    if typing and not as_json and stdout_is_terminal():
         from midflight.cli.chat import terminal
 
         terminal.run(handle.id, patch, on_approval or "ask")

@@ -45,6 +45,7 @@ class Conversation:
         self.client = client
         self.session = client.session(session_id)
         self.screen = screen
+        self.turn_on_screen: str | None = None
 
     async def command(self, line: str, when: When = "auto") -> None:
         """Carry out a command, or raise why it was not carried out in full."""
@@ -66,7 +67,7 @@ class Conversation:
                 raise MidflightError("No tool call is waiting.")
             await self.answer(waiting[0].id, "allow" if name == "/allow" else "deny")
         elif name == "/stop":
-            await self.session.interrupt()
+            await self.session.interrupt(self.turn_on_screen)
         elif name == "/close":
             await self.session.close()
             raise Quit
@@ -85,6 +86,8 @@ class Conversation:
         for key, value, bucket, reason in outcome_rows(patch, result):
             why = (f". {reason}" if reason else "", "dim")
             self.screen.remark(text(f"  {key} = {value}: ", bucket or "", why))
+        for key, doubt in result.warnings.items():
+            self.screen.remark(text((f"! {key}: {doubt}", "yellow")))
         if missed := result.unsupported + result.failed:
             raise MidflightError(f"Not in force: {', '.join(missed)}.")
 
@@ -102,7 +105,7 @@ class Conversation:
         if key == "permission_mode":
             modes = {p.name: p.permission_modes for p in await self.client.providers()}
             return modes.get(session.provider, []), held.get(key)
-        models = await self.client.models(session.provider)
+        models = await self.client.models(session.provider, session_id=session.id)
         model = held.get("model") or models.default_model
         if key == "model":
             return [item.id for item in models.items], model

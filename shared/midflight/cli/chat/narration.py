@@ -68,7 +68,7 @@ class Narrator:
                 return [(f"✗ The session is invalid: {data['reason']}", "red")]
             case "session.closed":
                 return [("The session is closed.", "dim")]
-        return []
+        return [(f"! {event.notice}", "yellow")] if event.notice else []
 
     def _note_update(self, update: dict[str, Any]) -> list[Part]:
         kind, entries = update.get("sessionUpdate"), update.get("entries")

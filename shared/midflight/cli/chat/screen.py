@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from midflight.cli.chat.narration import Narrator
 from midflight.cli.output import console, harmless, print_json, text
-from midflight.client.events import SessionEvent, text_of
+from midflight.client.events import Reply, SessionEvent, text_of
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -22,10 +22,19 @@ class Screen(ABC):
             self.stream(event.text, thought=False)
         elif event.data.get("sessionUpdate") == "agent_thought_chunk":
             self.stream(text_of(event.data.get("content")), thought=True)
+        elif event.type == "reply.discarded":
+            self.discard()
         if note := self._narrator.note(event):
             self.remark(text(*note))
         if event.type == "turn.ended":
-            self.end_line()
+            self.end_turn()
+
+    def discard(self) -> None:
+        """What was written cannot be taken back. The remark that follows says that it is void."""
+        self.end_line()
+
+    def end_turn(self) -> None:
+        self.end_line()
 
     def echo(self, prompt: str) -> None:
         self.remark(text(("\n> ", "bold green"), (prompt, "bold")))
@@ -65,6 +74,25 @@ class PlainScreen(Screen):
     def end_line(self) -> None:
         if self._line_is_open:
             self.stream("\n", thought=False)
+
+
+class WholeReplyScreen(PlainScreen):
+    """Writes each reply when its turn ends, less what was discarded."""
+
+    def __init__(self) -> None:
+        super().__init__(replies_only=True)
+        self._reply = Reply()
+
+    def show(self, event: SessionEvent) -> None:
+        self._reply.add(event)
+        if not event.text:
+            super().show(event)
+
+    def end_turn(self) -> None:
+        if reply := self._reply.text:
+            self.stream(reply, thought=False)
+        self._reply = Reply()
+        super().end_turn()
 
 
 class JsonScreen(PlainScreen):

@@ -1,19 +1,17 @@
 """Chat without a terminal: one line at a time, each finished before the next is read."""
 
 import asyncio
-import sys
 from contextlib import aclosing, suppress
 from typing import Literal
 
 import typer
 
-from midflight import AsyncClient
+from midflight import AsyncClient, Client
 from midflight.cli.chat.conversation import Conversation, Quit, as_prompt
-from midflight.cli.chat.screen import JsonScreen, PlainScreen
-from midflight.cli.options import decode
-from midflight.cli.output import say
-from midflight.errors import ApiError
-from midflight.types import Config, Turn
+from midflight.cli.chat.screen import JsonScreen, PlainScreen, WholeReplyScreen
+from midflight.cli.options import decode, stdin
+from midflight.cli.output import say, stdout_is_terminal
+from midflight.types import Config
 
 OnApproval = Literal["ask", "allow", "deny"]
 
@@ -21,7 +19,7 @@ OnApproval = Literal["ask", "allow", "deny"]
 def run(
     session_id: str, patch: Config, on_approval: OnApproval, prompt: str | None, as_json: bool
 ) -> None:
-    screen = JsonScreen() if as_json else PlainScreen(replies_only=True)
+    screen = JsonScreen() if as_json else _screen_for_text(session_id)
     chat = Conversation(AsyncClient(), session_id, screen)
     say((f"Session {session_id}", "dim"), stderr=True)
     # Input is read between runs of the loop, where Ctrl-C can break a read that waits.
@@ -32,15 +30,24 @@ def run(
             if prompt is not None:
                 runner.run(_take_turn(chat, prompt, on_approval))
                 return
-            for raw in sys.stdin.buffer:
+            for raw in stdin():
                 line = decode(raw, "Standard input").rstrip("\r\n")
                 if (said := as_prompt(line)) is None:
                     runner.run(chat.command(line))
                 elif said.strip():
                     runner.run(_take_turn(chat, said, on_approval))
         finally:
-            screen.end_line()
+            screen.end_turn()
             runner.run(chat.client.close())
+
+
+def _screen_for_text(session_id: str) -> PlainScreen:
+    """A pipe cannot take text back, so it is streamed only from ACP, which never discards any."""
+    with Client() as client:
+        kinds = {provider.name: provider.kind for provider in client.providers()}
+        kind = kinds.get(client.session(session_id).get().provider)
+    streams = stdout_is_terminal() or kind == "acp"
+    return PlainScreen(replies_only=True) if streams else WholeReplyScreen()
 
 
 async def _take_turn(chat: Conversation, prompt: str, on_approval: OnApproval) -> None:
@@ -54,16 +61,5 @@ async def _take_turn(chat: Conversation, prompt: str, on_approval: OnApproval) -
                 if event.type == "turn.ended" and event.data["status"] != "completed":
                     raise typer.Exit(1)
     except asyncio.CancelledError:
-        await _withdraw(chat, turn)
+        await chat.session.interrupt(turn.id)
         raise
-
-
-async def _withdraw(chat: Conversation, turn: Turn) -> None:
-    """Stop our own turn, and not one of another client's that runs ahead of it."""
-    try:
-        await chat.session.cancel_turn(turn.id)
-    except ApiError as error:
-        if error.code != "turn_not_queued":
-            raise
-        if (await chat.session.turn(turn.id)).status == "running":
-            await chat.session.interrupt()

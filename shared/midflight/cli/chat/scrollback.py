@@ -57,6 +57,10 @@ class Scrollback(Screen):
         self._finished.append(render(note))
         self._changed()
 
+    def discard(self) -> None:
+        super().discard()
+        self._in_code = False  # the void text may have left a code block open
+
     def end_line(self) -> None:
         if self._line:
             self.stream("\n", thought=self._thought)

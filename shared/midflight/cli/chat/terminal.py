@@ -125,6 +125,10 @@ class Terminal:
                 if event.type != "update" and event.id > self._session.last_event_id:
                     await self._refresh()  # first, so that a question on screen can be answered
                 self._screen.show(event)
+                if event.type == "turn.started":
+                    self._chat.turn_on_screen = event.turn_id
+                elif event.type == "turn.ended" and event.turn_id == self._chat.turn_on_screen:
+                    self._chat.turn_on_screen = None
 
     async def _tick(self) -> None:
         while True:

@@ -6,8 +6,9 @@ export function sendPrompt(sessionId, prompt, key) {
   return api.post(path`/sessions/${sessionId}/turns`, { prompt }, { headers: { "Idempotency-Key": key } });
 }
 
-export function modelsOf(provider) {
-  return api.get(path`/providers/${provider}/models`, { limit: 1000 });
+/** With `sessionId`, the models that this session's key can use. */
+export function modelsOf(provider, sessionId) {
+  return api.get(path`/providers/${provider}/models`, { limit: 1000, session_id: sessionId });
 }
 
 /** The provider of that name, or one that supports nothing if the operator has removed it. */

@@ -14,7 +14,7 @@ export function fleetFilters(initial, providers, agents, onChange) {
     textInput({ "aria-label": label, placeholder, value: initial.get(name) });
   const choice = (name, label, options) => select(options, initial.get(name) ?? "", { "aria-label": label });
   const controls = {
-    q: text("q", "Session id"),
+    q: text("q", "Title or id"),
     label: text("label", "Labels", "Labels: key=value"),
     model: text("model", "Model"),
     worker: text("worker", "Worker"),

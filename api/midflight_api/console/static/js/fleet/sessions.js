@@ -1,4 +1,5 @@
 import { h } from "../lib/dom.js";
+import { clip } from "../lib/format.js";
 import { agentLink, badge, labelTags, sessionLink, timeAgo } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
@@ -8,7 +9,7 @@ function model({ config, observed }) {
 }
 
 const COLUMNS = {
-  Session: ({ id }) => sessionLink(id),
+  Session: ({ id, title }) => [sessionLink(id), title && h("div.small.muted", { title }, clip(title, 40))],
   Status: ({ status, queued_turns }) => [badge(status), queued_turns > 0 && h("span.small.muted", ` +${queued_turns} queued`)],
   Provider: ({ provider, agent }) => h("span", provider, agent && [h("span.muted", " / "), agentLink(agent)]),
   Model: model,

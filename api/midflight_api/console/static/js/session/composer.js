@@ -45,7 +45,9 @@ export function composer(sessionId, history, onSent) {
     onSent();
   }
 
-  const stop = button("", [icon("stop"), "Stop"], () => api.post(path`/sessions/${sessionId}/interrupt`));
+  // It names the turn on screen, so that a late click cannot stop the next one.
+  const interrupt = () => api.post(path`/sessions/${sessionId}/interrupt`, { turn_id: history.runningTurn });
+  const stop = button("", [icon("stop"), "Stop"], interrupt);
   const submit = h("button.button.primary", "Send");
   const box = form(send, input, [h("span.hint.grow", "Enter sends, Shift+Enter adds a line"), stop, submit]);
   box.classList.add("prompt-box");

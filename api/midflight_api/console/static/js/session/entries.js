@@ -64,6 +64,10 @@ const VIEWS = {
     return marker(tone, tone === "good" ? "check" : "alert", text, keys?.length > 0 && ` (${keys.join(", ")})`, because(reason));
   },
 
+  "model.retry": ({ data: { attempt, status, detail } }) =>
+    marker("warn", "alert", `Calling the model again (attempt ${attempt} failed${status ? ` with status ${status}` : ""})`, because(detail)),
+  "reply.discarded": () => marker("plain", "alert", "The model's unfinished message was discarded"),
+  "session.notice": ({ data }) => marker("warn", "alert", asText(data.detail)),
   "context.lost": ({ data }) => marker("warn", "alert", "The agent lost its earlier context", because(data.reason)),
   "session.invalidated": ({ data }) => marker("bad", "alert", "The session became invalid", because(data.reason)),
   "session.closed": () => marker("plain", "stop", "The session was closed"),

@@ -5,6 +5,7 @@ import { asText, blockText, promptText } from "../ui/content.js";
 const CHUNKS = new Map([["agent_message_chunk", "message"], ["agent_thought_chunk", "thought"]]);
 const MARKERS = new Set([
   "config.changed", "config.reconciled", "context.lost", "session.invalidated", "session.closed",
+  "model.retry", "session.notice",
 ]);
 
 export class History {
@@ -20,10 +21,13 @@ export class History {
   #writing = null;
   #tools = new Map();
   #plan = null;
+  /** Where each of the running turn's message chunks went, in case it is discarded. */
+  #chunks = [];
 
   add({ id, type, turn_id, at, data, truncated }) {
     this.lastEventId = id;
-    if (type === "update") this.#update(data);
+    if (type === "update") this.#update(id, data);
+    else if (type === "reply.discarded") this.#discard(data.after_event_id);
     else if (type === "turn.queued") this.queue.set(turn_id, promptText(data.prompt));
     else if (type === "turn.started") this.#start(turn_id, at, data);
     else if (type === "turn.ended") this.#end(turn_id, at, data);
@@ -53,6 +57,7 @@ export class History {
     this.runningTurn = turnId;
     this.#writing = this.#plan = null;
     this.#tools.clear();
+    this.#chunks = [];
   }
 
   #end(turnId, at, data) {
@@ -69,26 +74,41 @@ export class History {
     this.approvals.delete(data.id);
   }
 
-  #update(update) {
+  #update(id, update) {
     const kind = update.sessionUpdate;
-    if (CHUNKS.has(kind)) this.#write(CHUNKS.get(kind), blockText(update.content));
+    if (CHUNKS.has(kind)) this.#write(id, CHUNKS.get(kind), blockText(update.content));
     else if (kind === "tool_call" || kind === "tool_call_update") this.#tool(update);
     else if (kind === "plan") this.#replan(update.entries);
   }
 
-  #write(kind, text) {
+  #write(id, kind, text) {
     if (!text) return;
     const open = this.#writing;
-    if (open?.kind !== kind) {
-      this.#writing = this.#append(kind, { text });
-      return;
-    }
+    const continues = open?.kind === kind;
+    const entry = continues ? open : this.#append(kind, { text });
+    if (kind === "message") this.#chunks.push({ id, entry, start: continues ? open.text.length : 0 });
+    this.#writing = entry;
+    if (!continues) return;
     // A marker that arrived mid-sentence waits below the paragraph instead of cutting it in two.
     const cut = open === this.entries.at(-1) ? -1 : paragraphEnd(open.text, text);
     this.#change(open, { text: open.text + (cut < 0 ? text : text.slice(0, cut)) });
     if (cut < 0) return;
     this.#writing = null;
-    this.#write(kind, text.slice(cut));
+    this.#write(id, kind, text.slice(cut));
+  }
+
+  #discard(afterEventId) {
+    const kept = new Map();
+    while (this.#chunks.at(-1)?.id > afterEventId) {
+      const { entry, start } = this.#chunks.pop();
+      kept.set(entry, start);
+    }
+    for (const [entry, length] of kept) {
+      if (length) this.#change(entry, { text: entry.text.slice(0, length) });
+      else this.entries.splice(this.entries.lastIndexOf(entry), 1);
+    }
+    this.#writing = null;
+    this.#append("reply.discarded");
   }
 
   #tool(update) {

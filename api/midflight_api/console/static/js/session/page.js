@@ -7,6 +7,7 @@ import { usageText } from "../lib/format.js";
 import { throttle } from "../lib/timing.js";
 import { button, formDialog } from "../ui/actions.js";
 import { icon } from "../ui/icons.js";
+import { field, textInput } from "../ui/inputs.js";
 import { agentLink, badge, labelTags, pageHeader } from "../ui/parts.js";
 import { composer } from "./composer.js";
 import { History } from "./history.js";
@@ -46,17 +47,28 @@ export async function sessionPage(page) {
     task: () => api.delete(route).then(refresh),
   });
 
+  function rename() {
+    const title = textInput({ value: session.title ?? "", maxlength: 200 });
+    formDialog({
+      title: "Rename this session",
+      content: field("Title", title, "Leave it empty to use the start of the first prompt."),
+      submit: "Save",
+      task: () => api.patch(route, { title: title.value }).then(show),
+    });
+  }
+
   function show(latest) {
     // A poll that left before a change may come back after it.
     if (latest.generation < session.generation) return;
     session = latest;
     render(header, pageHeader(
-      [h("span.mono.clipped", session.id), badge(session.status)],
+      [session.title ? h("span.clipped", session.title) : h("span.mono.clipped", session.id), badge(session.status)],
       facts(session),
       button(".settings-toggle", [icon("sliders"), "Settings"], toggleSettings, {
         "aria-controls": "settings",
         "aria-expanded": node.classList.contains("settings-open"),
       }),
+      account.canWrite && button("", "Rename", rename),
       account.canWrite && session.status !== "closed" && button("", "Close", confirmClose),
     ));
     settings.paint(session);
@@ -74,9 +86,10 @@ export async function sessionPage(page) {
   return node;
 }
 
-function facts({ provider, agent, worker, generation, usage, labels }) {
+function facts({ id, title, provider, agent, worker, generation, usage, labels }) {
   const fact = (name, value) => value && h("span", `${name} `, h("span.value", value));
   return [
+    fact("Id", title && id),
     fact("Provider", provider),
     fact("Agent", agent && agentLink(agent)),
     fact("Worker", worker),

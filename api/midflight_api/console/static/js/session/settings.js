@@ -5,7 +5,7 @@ import { api, path } from "../api/http.js";
 import { modelsOf } from "../api/sessions.js";
 import { h, render } from "../lib/dom.js";
 import { brief, full, same } from "../lib/format.js";
-import { button, formDialog } from "../ui/actions.js";
+import { button, formDialog, toastWarnings } from "../ui/actions.js";
 import { AGENT_ONLY_KEY, configField, keyLabel } from "../ui/config_field.js";
 import { icon } from "../ui/icons.js";
 import { whenChoice } from "../ui/inputs.js";
@@ -31,7 +31,7 @@ export function settingsPanel(provider, onChanged) {
 
   async function loadCatalog() {
     try {
-      catalog = await modelsOf(provider.name);
+      catalog = await modelsOf(provider.name, session.id);
       catalogError = null;
     } catch (error) {
       catalogError = error;
@@ -52,6 +52,7 @@ export function settingsPanel(provider, onChanged) {
       });
     const bucket = BUCKETS.find((name) => reply[name].includes(key));
     outcome = { key, bucket, reason: reply.reasons[key], generation: reply.session.generation };
+    toastWarnings(reply);
     onChanged(reply.session);
   }
 

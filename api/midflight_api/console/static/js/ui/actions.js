@@ -13,6 +13,11 @@ export function toast(tone, text) {
   setTimeout(() => node.remove(), TOAST_MS);
 }
 
+/** Shows a reply's doubts about config values that were stored all the same. */
+export function toastWarnings({ warnings = {} }) {
+  for (const [key, doubt] of Object.entries(warnings)) toast("warn", `${key}: ${doubt}`);
+}
+
 // A busy control is marked, not disabled, because disabling it would drop the keyboard focus.
 async function whileBusy(control, task, onError) {
   if (control.hasAttribute("aria-busy")) return;
