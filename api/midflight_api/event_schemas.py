@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from midflight.types.events import EVENT_DATA, Event
@@ -12,7 +13,7 @@ _REF = "#/components/schemas/{model}"
 
 
 def event_schemas() -> dict[str, Schema]:
-    models = [Event, *EVENT_DATA.values()]
+    models: list[type[BaseModel]] = [Event, *EVENT_DATA.values()]
     _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REF)
     schemas: dict[str, Schema] = found["$defs"]
     envelope = schemas["Event"]

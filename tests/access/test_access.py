@@ -150,7 +150,7 @@ def test_sessions_are_filtered_and_paged(api):
     assert listed(label=f"team={team}", order="newest") == ids[::-1]
     assert listed(label=[f"team={team}", "n=1=%"]) == ids[1::2]
     assert listed(q=ids[0]) == ids[:1]
-    assert listed(q="%") == []
+    assert listed(q="ses%") == []
     problem(api.get("/v1/sessions", params={"limit": 1001}), 400, "invalid_request")
 
 

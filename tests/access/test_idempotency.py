@@ -57,11 +57,11 @@ def test_a_refused_request_leaves_its_key_unused(api):
 
 def test_a_repeated_apply_does_not_undo_a_later_edit(api):
     name, key = uuid.uuid4().hex, new_key()
-    body = {"agents": {name: {"provider": "demo", "config": {"instructions": "first"}}}}
+    body = {"agents": {name: {"provider": "demo", "config": {"model": "demo-small"}}}}
     first = ok(api.post("/v1/apply", json=body, headers=key))
-    api.configure_agent({"name": name}, instructions="later")
+    api.configure_agent({"name": name}, model="demo-large")
     assert ok(api.post("/v1/apply", json=body, headers=key)) == first
-    assert ok(api.get(f"/v1/agents/{name}"))["config"]["instructions"] == "later"
+    assert ok(api.get(f"/v1/agents/{name}"))["config"]["model"] == "demo-large"
 
 
 def test_a_token_is_not_stored_in_the_clear(cluster, api):

@@ -18,6 +18,7 @@ from midflight.types import (
 from midflight_api.context import (
     CanAdminister,
     CanRead,
+    Idempotent,
     IfMatch,
     Paged,
     v1_router,
@@ -38,7 +39,7 @@ async def create_agent(
 
 
 @router.get("/agents")
-async def list_agents(context: CanRead, Idempotent, window: Paged) -> Page[Agent]:
+async def list_agents(context: CanRead, window: Paged) -> Page[Agent]:
     """List the agents by name."""
     return await context.node.read(lambda tx: agents.list_agents(tx, window))
 

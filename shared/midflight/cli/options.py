@@ -12,7 +12,7 @@ import typer
 from midflight.errors import MidflightError
 
 if TYPE_CHECKING:
-    from midflight import Client, SessionClient
+    from midflight import AsyncClient, Client, SessionClient
 
 SESSIONS_PANEL = "Work with sessions"
 FLEET_PANEL = "Change many at once"
@@ -131,7 +131,7 @@ def split_pairs(words: Iterable[str] | None) -> dict[str, str]:
     return found
 
 
-def locate_workspace(pairs: dict[str, str], client: "Client") -> dict[str, str]:
+def locate_workspace(pairs: dict[str, str], client: "Client | AsyncClient") -> dict[str, str]:
     """For a server on this machine, `.` and `./…` start at the shell's folder."""
     folder = pairs.get("workspace", "")
     if not (client.is_local and folder.partition("/")[0] == "."):

@@ -11,7 +11,6 @@ from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
 from midflight_shared.access.roles import ADMIN_ROLE, Permission, grants
 from midflight_shared.errors import NotFound, Refusal
-from midflight_shared.ids import new_id
 from midflight_shared.node import Node
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of
@@ -46,7 +45,7 @@ def issue_token(tx: Tx, caller: Caller, request: TokenRequest) -> IssuedToken:
         raise Refusal(400, "invalid_request", f"name: {ADMIN.name!r} cannot be a {request.role}")
     token = f"mf_{secrets.token_urlsafe(32)}"
     row = TokenRow(
-        id=new_id("tok"), digest=_digest(token.encode()), created_at=tx.now, **dict(request)
+        id=tx.new_id("tok"), digest=_digest(token.encode()), created_at=tx.now, **dict(request)
     )
     tx.insert(TOKENS, row)
     audit(tx, caller.name, "token.create", row.name, after={"id": row.id, "role": row.role})

@@ -13,7 +13,6 @@ from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.cluster.catalogs import Catalogs, require_program
 from midflight_shared.cluster.jobs import answer_seconds, ask_owner, await_job
 from midflight_shared.errors import InvalidConfig, NotFound, Refusal
-from midflight_shared.ids import new_id
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import patched
 from midflight_shared.sessions.clients import admit, new_client
@@ -88,7 +87,7 @@ def insert_session(
         detail = f"Agent {agent.name!r} runs on {agent.provider}, not on {request.provider}."
         raise Refusal(400, "invalid_request", detail)
     provider = agent.provider if agent else request.provider or tx.settings.file.default_provider
-    session_id = new_id("ses")
+    session_id = tx.new_id("ses")
     folder = own_workspace(tx.settings, session_id)
     inherited = agent.config if agent else {}
     patch = check_values(

@@ -1,6 +1,5 @@
 """`midflight chat`."""
 
-import sys
 from typing import Annotated, Literal
 
 import typer

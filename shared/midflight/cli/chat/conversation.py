@@ -121,6 +121,7 @@ class Conversation:
 
     async def _patch(self, assignment: str) -> Config:
         try:
-            return parse_patch(options.split_pairs([assignment]), await self.client.providers())
+            pairs = options.locate_workspace(options.split_pairs([assignment]), self.client)
+            return parse_patch(pairs, await self.client.providers())
         except typer.BadParameter as error:
             raise MidflightError(error.message) from None

@@ -17,9 +17,15 @@ export function markdownStream() {
   const settled = h("div");
   const tail = h("div");
   let offset = 0;
+  let shown = "";
   return {
     node: h("div.markdown", settled, tail),
     show(text) {
+      if (!text.startsWith(shown)) {
+        settled.replaceChildren();
+        offset = 0;
+      }
+      shown = text;
       const lines = text.slice(offset).split("\n");
       const found = blocks(lines.map((line) => line.replace(/\r$/, "")), 0);
       // A half-written last line may yet join the block before it.

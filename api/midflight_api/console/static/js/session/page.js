@@ -24,7 +24,7 @@ export async function sessionPage(page) {
   const header = h("div.session-header");
   const log = transcript(history, backlog);
   const prompt = composer(session.id, history, log.follow);
-  const settings = settingsPanel(provider, show);
+  const settings = settingsPanel(session.id, provider, show);
   const node = h("div.session", header, settings.node, log.node, prompt.node);
   // A narrow screen shows the settings on request; the demo asks for them.
   node.classList.toggle("settings-open", page.query.has("settings"));

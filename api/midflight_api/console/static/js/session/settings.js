@@ -14,7 +14,7 @@ import { choicesFor, picker, valueInUse } from "./pickers.js";
 
 const BUCKETS = ["applied", "deferred", "unsupported", "failed"];
 
-export function settingsPanel(provider, onChanged) {
+export function settingsPanel(sessionId, provider, onChanged) {
   const when = whenChoice("now");
   when.node.addEventListener("change", () => paint(session));
   const [lead, rows] = [h("div.slot"), h("div.settings-rows")];
@@ -31,7 +31,7 @@ export function settingsPanel(provider, onChanged) {
 
   async function loadCatalog() {
     try {
-      catalog = await modelsOf(provider.name, session.id);
+      catalog = await modelsOf(provider.name, sessionId);
       catalogError = null;
     } catch (error) {
       catalogError = error;
