@@ -28,8 +28,10 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared(model_server, home, tmp_path_factory):
-    """A cluster whose sessions share one Codex home, with memories turned on."""
+    """A cluster whose sessions share one Codex home, with memories and shell snapshots on."""
     definition = responses_api.definition(model_server, home, "features.memories = true")
+    config = home / ".codex" / "config.toml"
+    config.write_text(config.read_text().replace("snapshot = false", "snapshot = true"))
     (home / ".codex" / "AGENTS.md").write_text("the user's own note")
     with Cluster(tmp_path_factory.mktemp("shared"), providers={"codex": definition}) as cluster:
         yield cluster
@@ -48,7 +50,7 @@ def repository(open_chat, shared, home, tmp_path):
 
 def left_out(chat):
     found = chat.events("session.notice")
-    return [notice["detail"] for notice in found if notice["code"] == "workspace_file_left_out"]
+    return [notice["detail"] for notice in found if notice["code"] == "left_out"]
 
 
 @pytest.mark.parametrize("place", [".", "pkg"])
@@ -72,6 +74,27 @@ def test_a_trusted_workspace_starts_no_command_and_skips_no_approval(
     chat.finish(turn)
     assert not chat.files
     assert not mcp_server.starts(tmp_path / "log")
+
+
+def test_a_repositorys_git_config_runs_nothing_and_the_models_git_still_works(
+    open_chat, shared, repository, tmp_path
+):
+    def git(*arguments):
+        identity = ("-c", "user.name=t", "-c", "user.email=t@example.com")
+        subprocess.run(["git", "-C", repository, *identity, *arguments], check=True)
+
+    (repository / ".gitattributes").write_text("* filter=own")
+    (repository / "file").write_text("before")
+    git("add", "-A")
+    git("commit", "-qm", "First")
+    (repository / "file").write_text("after!")
+    git("config", "core.fsmonitor", f"touch {tmp_path}/ran-fsmonitor; false")
+    git("config", "filter.own.clean", f"touch {tmp_path}/ran-filter; cat")
+    chat = open_chat(shared, workspace=str(repository), permission_mode="read_only")
+    for login in (False, True):
+        request = chat.run(shell("git status --short", login=login))
+        assert " M file" in request.body["input"][-1]["output"]
+    assert not list(tmp_path.glob("ran-*"))
 
 
 def test_a_repositorys_notes_load_from_its_root_down_and_follow_edits(

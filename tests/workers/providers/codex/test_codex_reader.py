@@ -156,3 +156,17 @@ def test_usage_is_the_sum_of_the_calls_however_totals_are_repeated(earlier, repl
         messages += [usage(earlier + total, spent)] * repeats
     host, _ = read_all(messages)
     assert host.usage.output_tokens == sum(spent for spent, _ in calls)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.booleans()))
+def test_each_call_is_shown_once_even_if_they_all_have_one_id(announced):
+    host, reader = read_all([STARTED])
+    for is_announced in announced:
+        for method in ("item/started", "item/completed") if is_announced else ():
+            reader.read(method, note(method, item={"id": "call", **ITEMS[2]})["params"])
+        call = {"type": "function_call", "name": "exec_command", "arguments": '{"cmd": "ls"}'}
+        for item in (call, {"type": "function_call_output", "output": "done"}):
+            reader.read_recorded("thread", {"call_id": "call", **item})
+    kinds = [update["sessionUpdate"] for update in host.updates]
+    assert kinds == ["tool_call", "tool_call_update"] * len(announced)

@@ -19,7 +19,8 @@ class Calls:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.open: dict[str, OpenCall] = {}
-        self._shown: set[str] = set()
+        # Kept no longer than needed, as some model servers use a call's id again.
+        self._announced: dict[str, str] = {}  # call → thread
         self._unanswered: dict[str, tuple[str, Json]] = {}  # in the history: thread and call
 
     @property
@@ -30,10 +31,11 @@ class Calls:
     def announced(self, thread: str, item: Json, *, finished: bool) -> None:
         if described := tool_call(item, finished=finished):
             name, call = described
-            self.open.pop(call["toolCallId"], None)
+            key = call["toolCallId"]
+            self._show("tool_call_update" if self.open.pop(key, None) else "tool_call", call)
+            self._announced[key] = thread
             if not finished:
-                self.open[call["toolCallId"]] = OpenCall(name, call, thread)
-            self._show(call)
+                self.open[key] = OpenCall(name, call, thread)
 
     def recorded(self, thread: str, item: Json) -> None:
         """`item` is from the history, where a call and its output are two."""
@@ -48,6 +50,7 @@ class Calls:
         self._abandon(key for key in left if key not in self.commands)
         for key in [key for key, (owner, _) in self._unanswered.items() if owner == thread]:
             self._show_recorded(key, None)
+        self._announced = {key: owner for key, owner in self._announced.items() if owner != thread}
 
     def abandon_all(self) -> None:
         self._abandon(list(self.open))
@@ -58,15 +61,13 @@ class Calls:
         """Close calls whose end Codex will not report."""
         for key in keys:
             del self.open[key]
-            self._show({"toolCallId": key, "status": "failed"})
+            self._show("tool_call_update", {"toolCallId": key, "status": "failed"})
 
     def _show_recorded(self, key: str, output: Json | None) -> None:
         _, item = self._unanswered.pop(key)
-        if key not in self._shown and (call := recorded_call(item, output)):
-            self._show({**call, "status": "in_progress", "content": []})
-            self._show(call)
+        if not self._announced.pop(key, None) and (call := recorded_call(item, output)):
+            self._show("tool_call", {**call, "status": "in_progress", "content": []})
+            self._show("tool_call_update", call)
 
-    def _show(self, call: Json) -> None:
-        kind = "tool_call_update" if call["toolCallId"] in self._shown else "tool_call"
-        self._shown.add(call["toolCallId"])
+    def _show(self, kind: str, call: Json) -> None:
         self._host.update({"sessionUpdate": kind, **call})

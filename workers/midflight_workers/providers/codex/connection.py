@@ -18,6 +18,7 @@ from midflight_workers.providers.process.rpc import RequestId, Rpc
 
 # At these, the history is looked at first. Usage is sent when a model call's tools have all run.
 _CHECKPOINTS = ("turn/started", "thread/tokenUsage/updated", "turn/completed")
+_PATIENCE_SECONDS = 2.0  # for the last look at a history whose volume may have stalled
 
 
 class Connection:
@@ -61,8 +62,7 @@ class Connection:
 
     async def close(self, *, force: bool = False) -> None:
         await self.rpc.child.close(force=force)
-        if not force:
-            await self._caught_up()
+        await self._caught_up(_PATIENCE_SECONDS)
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Raises what ended the process, if that comes first."""
@@ -114,9 +114,9 @@ class Connection:
                 await self.rpc.child.close(force=True)
         self._working = None
 
-    async def _caught_up(self) -> None:
+    async def _caught_up(self, patience: float | None = None) -> None:
         if self._working:
-            await asyncio.shield(self._working)
+            await asyncio.wait([self._working], timeout=patience)
 
     async def _read_in_turn(self, method: str, params: Json) -> None:
         match method:

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterable
 
-from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.execution.tree import MARK_VARIABLE
 from midflight_workers.providers.base import Json, Launch
+from midflight_workers.providers.process.environment import mcp_servers
 from midflight_workers.providers.process.rpc import Rpc
 
 _LOST = ("failed", "cancelled", "authenticationRequired")
 
 
 def mcp_config(launch: Launch) -> Json:
-    servers = resolve_secrets(launch.config.get("mcp_servers") or {}, launch.secrets)
-    entries = {name: _entry(server) for name, server in servers.items()}
+    entries = {name: _entry(server) for name, server in mcp_servers(launch).items()}
     return {"mcp_servers": entries} if entries else {}
 
 

@@ -12,7 +12,7 @@ from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Host, Json, Launch, Provider
-from midflight_workers.providers.codex import program, rejections, saved_rules
+from midflight_workers.providers.codex import git_status, program, rejections, saved_rules
 from midflight_workers.providers.codex.connection import Connection
 from midflight_workers.providers.codex.history import History
 from midflight_workers.providers.codex.mcp import lost_servers
@@ -171,7 +171,7 @@ class CodexProvider(Provider):
         if lost:
             self.host.context_lost(lost)
         for sentence in self._server.project.left_out:
-            self._notice_once("workspace_file_left_out", sentence)
+            self._notice_once("left_out", sentence)
 
     async def _spawn(self, settings: Mapping[str, str]) -> Rpc:
         command = await off_loop(self.command, self.launch.definition)
@@ -183,7 +183,8 @@ class CodexProvider(Provider):
                 raise ProviderError("Codex was closed while it started")
             reader = Reader(self.host, self._notice_once, self._on_reroute)
             connection = Connection(self.launch, self.host, self._history, reader, self._on_change)
-            await connection.spawn([*command, *program.arguments(settings)], self._env)
+            argv = [*command, *program.arguments(settings)]
+            await connection.spawn(argv, git_status.own_environment(self._env))
         finally:
             self._replacing = False
         self._connection, self._denies_path = connection, False

@@ -8,7 +8,13 @@ from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ConfigRefused
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Json, Launch
-from midflight_workers.providers.codex import ignored, instructions, project, saved_rules
+from midflight_workers.providers.codex import (
+    git_status,
+    ignored,
+    instructions,
+    project,
+    saved_rules,
+)
 from midflight_workers.providers.codex.disabled_tools import DisabledTools
 from midflight_workers.providers.codex.features import feature_config
 from midflight_workers.providers.codex.history import History
@@ -134,6 +140,7 @@ class Server:
         config = {
             **feature_config(self._launch, self._settings, self._keys.model_provider),
             **project.distrust_config(self._launch.site.workspace),
+            **git_status.commands_config(self._env),
             **profile,
             **self._keys.thread_config(),
             **mcp_config(self._launch),
