@@ -6,7 +6,6 @@ obeys `.codex/rules`, in any mode. So every session distrusts its folders. Codex
 """
 
 from dataclasses import dataclass, field
-from os.path import realpath
 from pathlib import Path
 
 from midflight_workers.execution.files import Files
@@ -70,12 +69,12 @@ def _folders(site: Site, markers: list[str]) -> list[Path]:
 
 
 def _exists(files: Files, path: Path) -> bool:
-    return files.is_folder(path) or files.is_file(Path(realpath(path)))
+    return files.is_folder(path) or files.is_file(files.destination(path))
 
 
 def _add_note(project: Project, files: Files, path: Path, room: int) -> int:
     """Returns how many bytes it took."""
-    target = Path(realpath(path))
+    target = files.destination(path)
     if not target.is_relative_to(path.parent):
         project.left_out.append(f"{path} was left out: it is a link that leads out of its folder.")
         return 0

@@ -11,7 +11,7 @@ def skill_roots(launch: Launch) -> dict[Path, Path]:
     """Each folder for Codex to read, and the file that it will report. Blocks."""
     files, roots = launch.site.files, {}
     for place, folder in enumerate(launch.config.get("skills") or []):
-        root = files.locate(Path(folder))
+        root = files.destination(Path(folder))
         try:
             content = files.read(files.locate(root, "SKILL.md"))
             if content.startswith(BOM_UTF8):  # which Codex refuses
