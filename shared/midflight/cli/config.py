@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from midflight.cli import options
-from midflight.cli.output import Part, print_json, print_table, shown, state
+from midflight.cli.output import Part, print_json, print_table, shown, state, warn
 from midflight.cli.patches import read_patch
 from midflight.errors import ApiError, ReconfigureFailed
 
@@ -47,6 +47,7 @@ def config(
         print_json(result)
     else:
         print_table(["KEY", "VALUE", "RESULT", "REASON"], outcome_rows(patch, result))
+    warn(result.warnings)
     raise typer.Exit(1 if result.unsupported or result.failed else 0)
 
 
@@ -64,7 +65,7 @@ def outcome_rows(patch: "Config", result: "Reconfigured") -> list[list[Part | No
             key,
             shown((patch if bucket == "unsupported" else stored).get(key)),
             state(bucket),
-            result.reasons.get(key) or result.warnings.get(key),
+            result.reasons.get(key),
         ]
         for bucket, keys in buckets.items()
         for key in keys

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from midflight.cli.options import connect, split_list, split_pairs
+from midflight.cli.options import connect, locate_workspace, split_list, split_pairs
 
 if TYPE_CHECKING:
     from midflight.types import Config, Provider
@@ -24,7 +24,7 @@ def read_patch(words: Iterable[str] | None) -> "Config":
     if not pairs:
         return {}
     with connect() as client:
-        return parse_patch(pairs, client.providers())
+        return parse_patch(locate_workspace(pairs, client), client.providers())
 
 
 def parse_patch(pairs: dict[str, str], providers: "Iterable[Provider]") -> "Config":

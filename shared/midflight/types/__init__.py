@@ -30,6 +30,7 @@ from midflight.types.events import (
     Event,
     EventData,
     ModelRetry,
+    OutputLost,
     ReplyDiscarded,
     SessionClosed,
     SessionInvalidated,
@@ -72,9 +73,18 @@ from midflight.types.sessions import (
     Observed,
     Reconfigured,
     Session,
+    SessionPatch,
     SessionRequest,
+    Title,
 )
-from midflight.types.turns import Approval, ApprovalAnswer, Interrupted, Turn, TurnRequest
+from midflight.types.turns import (
+    Approval,
+    ApprovalAnswer,
+    Interrupted,
+    InterruptRequest,
+    Turn,
+    TurnRequest,
+)
 
 __all__ = [
     "EVENT_DATA",
@@ -105,6 +115,7 @@ __all__ = [
     "EventData",
     "Heartbeat",
     "Identity",
+    "InterruptRequest",
     "Interrupted",
     "Interrupts",
     "InterruptsRequest",
@@ -119,6 +130,7 @@ __all__ = [
     "Models",
     "Name",
     "Observed",
+    "OutputLost",
     "Overview",
     "Page",
     "Policy",
@@ -142,7 +154,9 @@ __all__ = [
     "SessionClosed",
     "SessionInvalidated",
     "SessionNotice",
+    "SessionPatch",
     "SessionRequest",
+    "Title",
     "Token",
     "TokenRequest",
     "Turn",
