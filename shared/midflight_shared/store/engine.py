@@ -111,11 +111,11 @@ def _milliseconds(seconds: float) -> int:
 
 
 def _refuse_write_in_read(_cursor: Any, statement: str, *rest: Any) -> None:
-    """Enforces the execution option `read_only`, which is ours.
+    """`Database` marks a read with the execution option `writing=False`.
 
     PostgreSQL's own `READ ONLY` would cost two more round trips, or leak through a pooler.
     """
-    if not _is_query(statement) and rest[-1].execution_options.get("read_only"):
+    if not _is_query(statement) and rest[-1].execution_options.get("writing") is False:
         raise WriteInRead(statement)
 
 
