@@ -1,6 +1,7 @@
 """Log lines that carry the session and turn that they are about."""
 
 import logging
+from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -9,6 +10,8 @@ from midflight_shared.settings import Settings
 
 session_in_logs: ContextVar[str | None] = ContextVar("session_id", default=None)
 turn_in_logs: ContextVar[str | None] = ContextVar("turn_id", default=None)
+# Set by a task that deals with a program, since its lines may quote what the program said.
+mask_in_logs: ContextVar[Callable[[str], str]] = ContextVar("mask", default=str)
 
 
 class _Formatter(logging.Formatter):
@@ -24,8 +27,9 @@ class _Formatter(logging.Formatter):
             for variable in (session_in_logs, turn_in_logs)
             if (value := getattr(record, variable.name, None) or variable.get())
         }
-        trace = self.formatException(record.exc_info) if record.exc_info else None
-        level, message = record.levelname.lower(), record.getMessage()
+        mask = mask_in_logs.get()
+        trace = mask(self.formatException(record.exc_info)) if record.exc_info else None
+        level, message = record.levelname.lower(), mask(record.getMessage())
         if self._as_json:
             line = {"at": at, "level": level, "process": self._process, "logger": record.name}
             error = {"error": trace} if trace else {}

@@ -16,7 +16,7 @@ from midflight_shared.node import Node
 from midflight_shared.store.tables.logs import EVENTS, HISTORY
 from midflight_shared.store.tables.rollouts import TARGETS
 from midflight_shared.store.tables.sessions import CLIENTS, LABELS, SESSIONS, TOMBSTONES
-from midflight_shared.store.tables.turns import APPROVALS, TURNS
+from midflight_shared.store.tables.turns import APPROVALS, REPLY_PIECES, TURNS
 from midflight_shared.store.unit import Tx
 
 _SESSIONS_AT_ONCE = 50
@@ -71,7 +71,7 @@ def _delete_remains(tx: Tx) -> bool:
     free = select(TOMBSTONES).limit(_SESSIONS_AT_ONCE).with_for_update(skip_locked=True)
     ids = list(tx.connection.scalars(free))
     room = _ROWS_AT_ONCE
-    for table in (EVENTS, TURNS, HISTORY, APPROVALS, LABELS, CLIENTS):
+    for table in (EVENTS, TURNS, REPLY_PIECES, HISTORY, APPROVALS, LABELS, CLIENTS):
         room -= _delete_some(tx, table, ids, room)
         if not room:
             return True

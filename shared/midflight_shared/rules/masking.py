@@ -1,8 +1,10 @@
-"""Keeps secrets out of what an agent says, also when one is split across chunks."""
+"""Keeps secrets out of what a program says, also when one is split across chunks."""
 
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import quote
 
 MASK = "[secret]"
 
@@ -12,13 +14,11 @@ _SHORTEST_SECRET = 4
 
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
-        # Agents often print a value without the whitespace that it was stored with.
-        stripped = {secret.strip() for secret in secrets}
-        self._secrets = sorted(
-            (secret for secret in stripped if len(secret) >= _SHORTEST_SECRET),
-            key=len,
-            reverse=True,
-        )
+        # Programs often print a value without the whitespace that it was stored with.
+        stripped = (secret.strip() for secret in secrets)
+        long_enough = (secret for secret in stripped if len(secret) >= _SHORTEST_SECRET)
+        forms = {form for secret in long_enough for form in _forms(secret)}
+        self._secrets = sorted(forms, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
 
     def __bool__(self) -> bool:
@@ -44,6 +44,11 @@ class Masker:
                 if match.start() < cut < match.end():
                     cut = match.start()
         return self.mask(text[:cut]), text[cut:]
+
+
+def _forms(secret: str) -> set[str]:
+    """As it is, and as an error quotes it from JSON or from a URL."""
+    return {secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")}
 
 
 def _unfinished_at(text: str, secret: str) -> int:

@@ -49,15 +49,19 @@ def plan(
     activity: Activity,
     stale: bool = False,
     outdated: bool = False,
+    granted: Config | None = None,
 ) -> Plan:
-    """A `stale` process has refused a change; an `outdated` one has an old secret or skill."""
+    """A `stale` process has refused a change; an `outdated` one has lost or outgrown something.
+
+    `granted` is what it was last given. A program that has tightened itself may go back to that.
+    """
     gap = {key: desired.get(key) for key in differing(desired, held)}
     respawn = any(key not in support or support[key].applied == "rebuild" for key in gap)
     rebuild = stale or outdated or respawn
     if rebuild and not activity.busy:
         return Plan(Verdict.REBUILD, close=True)
 
-    tighten = tightening(held, ceiling)
+    tighten = tightening(granted or held, ceiling) | tightening(held, ceiling)
     if activity.busy and not all(key in support and support[key].mid_turn for key in tighten):
         return Plan(Verdict.FAILED, tighten=tighten)
 

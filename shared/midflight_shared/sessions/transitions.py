@@ -7,19 +7,24 @@ from sqlalchemy import bindparam, select, text, update
 from midflight.types import ApprovalResolved, TurnEnded, Usage
 from midflight_shared.rules.states import TurnStatus, check_move
 from midflight_shared.rules.usage import add_usage
+from midflight_shared.sessions.replies import Reply
 from midflight_shared.store.rows import copy_of
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.tables.turns import APPROVALS, TURNS, ApprovalRow, TurnRow
 from midflight_shared.store.unit import Tx
 
-# The status is spelt out so that the partial index applies.
-QUEUED_TURNS = (
-    select(TURNS)
+TURN = select(TURNS).where(TURNS.c.id == bindparam("id"))
+# Enough to move a turn. Its prompt and text can be megabytes, too much to load under a lock.
+_STATE = TURNS.c["id", "session_id", "position", "status", "created_at", "started_at"]
+TURN_STATE = select(*_STATE).where(TURNS.c.id == bindparam("id"))
+# The status is written out so that the partial index applies.
+_QUEUED_TURNS = (
+    select(*_STATE)
     .where(TURNS.c.session_id == bindparam("session_id"), text("status = 'queued'"))
     .order_by(TURNS.c.position)
 )
-_NEXT_TURN = QUEUED_TURNS.limit(1)
-TURN = select(TURNS).where(TURNS.c.id == bindparam("id"))
+_NEXT_TURN = _QUEUED_TURNS.limit(1)
+_NEXT_TURN_WITH_PROMPT = _NEXT_TURN.add_columns(TURNS.c.prompt)
 MOVE_TURN = update(TURNS).where(TURNS.c.id == bindparam("_id"), TURNS.c.status == bindparam("_was"))
 _PENDING = select(APPROVALS).where(
     APPROVALS.c.session_id == bindparam("session_id"), APPROVALS.c.decision.is_(None)
@@ -34,12 +39,14 @@ class Ending:
     reason: str | None = None
     detail: str | None = None
     stop_reason: str | None = None
-    text: str | None = ""  # None: read it from the events
+    reply: Reply | None = field(default_factory=Reply)  # None: its worker is gone
     usage: Usage = field(default_factory=Usage)
 
 
-def next_turn(tx: Tx, session: SessionRow) -> TurnRow | None:
-    return tx.first(TurnRow, _NEXT_TURN, session_id=session.id) if session.queued_turns else None
+def next_turn(tx: Tx, session: SessionRow, *, with_prompt: bool = False) -> TurnRow | None:
+    """Only its state is loaded, as by `TURN_STATE`."""
+    query = _NEXT_TURN_WITH_PROMPT if with_prompt else _NEXT_TURN
+    return tx.first(TurnRow, query, session_id=session.id) if session.queued_turns else None
 
 
 def move_turn(tx: Tx, turn: TurnRow, status: TurnStatus, **columns: object) -> TurnRow:
@@ -55,7 +62,8 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
     now = tx.now
     usage = ending.usage.model_dump()
     outcome = {"reason": ending.reason, "detail": ending.detail, "stop_reason": ending.stop_reason}
-    move_turn(tx, turn, ending.status, text=ending.text, ended_at=now, **outcome, **usage)
+    reply = ending.reply.columns() if ending.reply else {}
+    move_turn(tx, turn, ending.status, **reply, ended_at=now, **outcome, **usage)
     if turn.status == TurnStatus.QUEUED:
         session.queued_turns -= 1
     else:
@@ -82,7 +90,7 @@ def charge(tx: Tx, session: SessionRow, usage: Usage) -> None:
 
 
 def cancel_queued(tx: Tx, session: SessionRow, reason: str, detail: str | None = None) -> int:
-    turns = tx.all(TurnRow, QUEUED_TURNS, session_id=session.id) if session.queued_turns else []
+    turns = tx.all(TurnRow, _QUEUED_TURNS, session_id=session.id) if session.queued_turns else []
     for turn in turns:
         end_turn(tx, session, turn, Ending(TurnStatus.CANCELLED, reason, detail))
     return len(turns)
@@ -90,8 +98,8 @@ def cancel_queued(tx: Tx, session: SessionRow, reason: str, detail: str | None =
 
 def end_abandoned_turn(tx: Tx, session: SessionRow, reason: str, detail: str) -> None:
     """End a running turn whose process is gone. Gathering its text could stall a takeover."""
-    if session.running_turn and (turn := tx.first(TurnRow, TURN, id=session.running_turn)):
-        end_turn(tx, session, turn, Ending(TurnStatus.INTERRUPTED, reason, detail, text=None))
+    if session.running_turn and (turn := tx.first(TurnRow, TURN_STATE, id=session.running_turn)):
+        end_turn(tx, session, turn, Ending(TurnStatus.INTERRUPTED, reason, detail, reply=None))
 
 
 def pending_approvals(tx: Tx, session: SessionRow) -> list[ApprovalRow]:

@@ -1,8 +1,8 @@
 """Events as SSE frames: encoded once, then stored, published and served as the same bytes."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import orjson
@@ -10,6 +10,9 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from midflight_shared.encoding import encode, encode_cut
 from midflight_shared.store.tables.logs import EVENTS
+
+MESSAGE_CHUNK = "agent_message_chunk"
+THOUGHT_CHUNK = "agent_thought_chunk"
 
 _FRAME = b'id: %d\nevent: %b\ndata: {"id":%d,"type":"%b","turn_id":%b,"at":"%b","data":%b}\n\n'
 _FRAME_END = b"\n\n"
@@ -47,8 +50,8 @@ def encode_data(data: dict[str, Any], max_event_bytes: int) -> bytes:
     return bytes(memoryview(encoded))
 
 
-def frame(drafts: list[Draft], last_id: int) -> Batch:
-    at = datetime.now(UTC).isoformat(timespec="milliseconds").encode()
+def frame(drafts: list[Draft], last_id: int, now: float | None = None) -> Batch:
+    at = datetime.fromtimestamp(now or time.time(), UTC).isoformat(timespec="milliseconds").encode()
     first_id = last_id - len(drafts) + 1
     frames = [
         _FRAME % (event_id, kind, event_id, kind, turn, at, data)
@@ -103,10 +106,5 @@ def chunk_text(update: dict[str, Any]) -> str | None:
     return text if isinstance(text, str) else None
 
 
-def message_text(events: Iterable[dict[str, Any]], turn_id: str) -> str:
-    own = (event for event in events if event["turn_id"] == turn_id)
-    return "".join(
-        chunk_text(event["data"]) or ""
-        for event in takewhile(lambda event: event["type"] != "turn.ended", own)
-        if event["data"].get("sessionUpdate") == "agent_message_chunk"
-    )
+def chunk_of(kind: str, text: str) -> dict[str, Any]:
+    return {"sessionUpdate": kind, "content": {"type": "text", "text": text}}

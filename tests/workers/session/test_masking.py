@@ -1,11 +1,13 @@
 import json
 from itertools import pairwise
+from urllib.parse import quote_plus
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from midflight_shared.rules.masking import MASK, Masker
-from midflight_workers.session.transcript import Transcript
+from midflight_shared.store.frames import chunk_text
+from midflight_workers.providers.masked_updates import UpdateMasker
 
 SECRETS = ["sk-abab", "ababx"]
 TOOL_CALL = {"sessionUpdate": "tool_call", "toolCallId": "1"}
@@ -13,22 +15,14 @@ TOOL_CALL = {"sessionUpdate": "tool_call", "toolCallId": "1"}
 texts = st.lists(st.sampled_from([*SECRETS, "s", "sk", "sk-ab", "ab", "x", " "])).map("".join)
 
 
-class Events(list):
-    """Stands in for the writes."""
-
-    def updates(self):
-        return [json.loads(data) for _, _, data in self]
-
-
 def transcribe(*updates):
-    events = Events()
-    transcript = Transcript(events, 1024 * 1024)
-    transcript.masker = Masker(SECRETS)
-    transcript.begin_turn("turn")
+    passed = []
+    masker = Masker(SECRETS)
+    stream = UpdateMasker(lambda: masker, passed.append)
     for update in updates:
-        transcript.update(update)
-    text, _ = transcript.end_turn()
-    return text, events.updates()
+        stream.add(update)
+    stream.flush()
+    return "".join(chunk_text(update) or "" for update in passed), passed
 
 
 def chunk(text):
@@ -43,9 +37,8 @@ def cut(text, data):
 @settings(max_examples=300)
 @given(texts, st.data())
 def test_where_text_is_cut_makes_no_difference(text, data):
-    said, updates = transcribe(*cut(text, data))
+    said, _ = transcribe(*cut(text, data))
     assert said == Masker(SECRETS).mask(text)
-    assert "".join(update["content"]["text"] for update in updates) == said
 
 
 @settings(max_examples=300)
@@ -64,3 +57,9 @@ def test_a_word_that_ends_like_a_secret_begins_is_not_held_past_a_tool_call():
 def test_secrets_are_masked_anywhere_in_a_tool_call():
     _, [update] = transcribe({**TOOL_CALL, "rawOutput": {"sk-abab": ["key=sk-abab"]}})
     assert update["rawOutput"] == {MASK: [f"key={MASK}"]}
+
+
+def test_a_secret_is_masked_where_it_is_quoted_as_json_or_in_a_url():
+    secret = 'pa"ss/wörd'
+    said = f"{json.dumps(secret)} ?key={quote_plus(secret)}"
+    assert Masker([secret]).mask(said) == f'"{MASK}" ?key={MASK}'

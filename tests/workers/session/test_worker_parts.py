@@ -5,7 +5,6 @@ from midflight_shared.rules.verdicts import Verdict
 from midflight_shared.settings import Settings
 from midflight_workers.execution import launcher
 from midflight_workers.session.reconcile import reconcile
-from midflight_workers.session.transcript import Transcript
 
 
 def test_only_a_few_of_many_starts_run_at_once(tmp_path, monkeypatch):
@@ -41,11 +40,12 @@ def test_a_provider_whose_apply_has_a_bug_fails_closed():
         queued_turns=1,
     )
     process = SimpleNamespace(
-        provider=SimpleNamespace(held={"permission_mode": "full_access"}, apply=apply),
-        transcript=Transcript([], 1024),
+        provider=SimpleNamespace(held={"permission_mode": "full_access"}),
+        apply=apply,
+        granted={"permission_mode": "full_access"},
         secret_versions={},
         refusals={},
-        skills_edited=False,
+        outdated={},
         background=False,
     )
     view = SimpleNamespace(session=session, timing={})

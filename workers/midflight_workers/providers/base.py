@@ -163,7 +163,10 @@ class Provider(ABC):
         return []
 
     def history_folder(self) -> Path | None:
-        """Where the program looks for history. Saved files are restored there before `start`."""
+        """Where this conversation's history is, or should be restored before `start`.
+
+        Called off the event loop. It may change once the conversation has begun.
+        """
         return None
 
     def history_files(self) -> list[Path]:

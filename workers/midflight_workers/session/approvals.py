@@ -1,6 +1,7 @@
-"""The questions that an agent is waiting on. Their answers arrive through SQL."""
+"""The questions that a program is waiting on. Their answers arrive through SQL."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -8,9 +9,10 @@ from typing import Any
 
 import orjson
 
-from midflight.types import ApprovalRequested
+from midflight.types import ApprovalRequested, Config
 from midflight_shared.encoding import encode_within
 from midflight_shared.ids import new_id
+from midflight_shared.rules.masking import MASK
 from midflight_shared.rules.permissions import forbids
 from midflight_shared.rules.providers.traits import Traits
 from midflight_shared.sessions.derivation import refresh
@@ -23,8 +25,11 @@ from midflight_workers.session.writes import NotOwner, WriteQueue
 
 
 class Approvals:
-    def __init__(self, writes: WriteQueue, traits: Traits, timeout: float) -> None:
+    def __init__(
+        self, writes: WriteQueue, traits: Traits, timeout: float, granted: Callable[[], Config]
+    ) -> None:
         self._traits = traits
+        self._granted = granted
         self._writes = writes
         self._timeout = timeout
         self._waiting: dict[str, tuple[asyncio.Future[bool], str | None, object]] = {}
@@ -33,8 +38,9 @@ class Approvals:
     def waiting(self) -> list[str]:
         return list(self._waiting)
 
-    async def ask(self, tool_call: dict[str, Any], tool_name: str | None, refuse: bool) -> bool:
-        """With `refuse`, the question is recorded and denied without waiting for anyone."""
+    async def ask(self, tool_call: dict[str, Any], tool_name: str | None) -> bool:
+        """A call that the config forbids is recorded and denied, without waiting for anyone."""
+        refuse = _forbids(self._traits, self._granted(), tool_name, tool_call.get("kind"))
         approval_id = new_id("apr")
         answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting[approval_id] = (answer, tool_name, tool_call.get("kind"))
@@ -63,10 +69,16 @@ class Approvals:
             if approval_id in self._waiting:
                 answer, name, kind = self._waiting[approval_id]
                 if not answer.done():
-                    permitted = not stopping and not forbids(
+                    permitted = not stopping and not _forbids(
                         self._traits, session.ceiling, name, kind
                     )
                     answer.set_result(allowed and permitted)
+
+
+def _forbids(traits: Traits, config: Config, name: str | None, kind: object) -> bool:
+    # With a secret masked in it, the name could be that of any disabled tool.
+    unreadable = MASK in (name or "") and bool(config.get("disabled_tools"))
+    return unreadable or forbids(traits, config, name, kind)
 
 
 def _ask(
@@ -89,7 +101,7 @@ def _ask(
     expires_at = datetime.fromtimestamp(approval.expires_at, UTC)
     asked = ApprovalRequested(id=id_, tool_call=approval.tool_call, expires_at=expires_at)
     tx.emit(session, asked, approval.turn_id)
-    if refuse or forbids(
+    if refuse or _forbids(
         tx.settings.traits[session.provider], session.ceiling, name, tool_call.get("kind")
     ):
         resolve_approval(tx, session, approval, "deny", "policy")

@@ -1,137 +1,177 @@
-"""Copies a provider's own history into SQL as it grows, so that any worker can resume it."""
+"""Copies a program's own history into SQL as it grows, so that any worker can resume it."""
 
 import asyncio
 import hashlib
 import logging
 import os
-import zlib
-from collections import defaultdict
+import shutil
+import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import IO, TypeVar
 
 from cryptography.exceptions import InvalidTag
-from sqlalchemy import delete, select
 
-from midflight_shared.node import Node
-from midflight_shared.store.tables.logs import HISTORY, HistoryRow
-from midflight_shared.store.tables.sessions import SessionRow
-from midflight_shared.store.unit import Tx
-from midflight_workers.providers.base import Provider
-from midflight_workers.session.writes import WriteQueue
+from midflight_workers.execution.threads import off_loop
+from midflight_workers.providers.masked import MaskedProvider
+from midflight_workers.session.large_values import PIECE_BYTES, LargeValues, Piece
 
 log = logging.getLogger(__name__)
 
-_PIECE_BYTES = 4 * 1024 * 1024
+Value = TypeVar("Value")
+
 _CHECKED_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class _Saved:
-    inode: int  # changes when a file is replaced
+class _Mark:
+    """How far a file is saved, and enough to tell cheaply that it has only grown since."""
+
     size: int
-    tail: bytes  # a digest of the last bytes, which shows when a file was rewritten
+    inode: int  # changes when the file is replaced
+    tail: bytes  # a digest of the bytes before `size`, which changes when it is rewritten
 
+    @classmethod
+    def at(cls, file: IO[bytes], size: int) -> "_Mark":
+        file.seek(max(0, size - _CHECKED_BYTES))
+        tail = hashlib.sha256(file.read(min(size, _CHECKED_BYTES))).digest()
+        return cls(size, os.fstat(file.fileno()).st_ino, tail)
 
-def _digest(tail: bytes) -> bytes:
-    return hashlib.sha256(tail[-_CHECKED_BYTES:]).digest()
+    def fits(self, file: IO[bytes]) -> bool:
+        return self == self.at(file, self.size)
 
 
 class History:
-    def __init__(self, node: Node, writes: WriteQueue, provider: Provider) -> None:
-        self._vault = node.vault
-        self._writes = writes
+    """Its plain methods block, and run off the event loop."""
+
+    def __init__(
+        self, store: LargeValues, provider: MaskedProvider, folder: Path, patience: float
+    ) -> None:
+        self._store = store
         self._provider = provider
-        self._files = provider.launch.site.files
-        self._folder = provider.history_folder()
-        self._saved: dict[str, _Saved] = {}
+        self._site = provider.launch.site
+        self._files = self._site.files
+        self._folder = folder
+        self._patience = patience
+        self._marks: dict[str, _Mark] = {}
         self._saving = asyncio.Lock()
 
-    @property
-    def kept(self) -> bool:
-        return self._folder is not None
-
     async def restore(self) -> None:
-        if folder := self._folder:
-            pieces = await self._writes.run(_load)
-            await asyncio.to_thread(self._write_files, folder, pieces)
-
-    async def save(self) -> None:
-        if folder := self._folder:
-            async with self._saving:
-                pieces, saved = await asyncio.to_thread(self._new_pieces, folder)
-                self._saved.update(saved)
-                if pieces:
-                    self._writes.post(partial(_store, pieces=pieces))
-
-    def _context(self, name: str, start: int) -> str:
-        return f"history {self._writes.session_id} {name} {start}"
-
-    def _write_files(self, folder: Path, pieces: list[HistoryRow]) -> None:
-        files: dict[str, list[HistoryRow]] = defaultdict(list)
-        for piece in pieces:
-            files[piece.name].append(piece)
-        for name, parts in files.items():
+        """Fetch what the disk lacks. A file there that goes further is kept: it holds the end of
+        a turn that was cut short.
+        """
+        await self._on_disk(self._files.hand_over, self._folder)
+        for name in await self._store.names():
             try:
-                self._write_file(folder, name, b"".join(map(self._content, parts)))
+                await self._restore_file(name)
             except (InvalidTag, OSError) as error:
                 # The provider then finds its history short or missing, and reports the loss.
                 log.warning("Could not restore %s of the provider's history: %r", name, error)
 
-    def _content(self, piece: HistoryRow) -> bytes:
-        packed = self._vault.open(piece.sealed, self._context(piece.name, piece.start))
-        return zlib.decompress(packed)
+    async def save(self) -> None:
+        """Returns when SQL has what the files held as it was called."""
+        async with self._saving:
+            for name, only_grown in (await self._on_disk(self._changed_files)).items():
+                if not only_grown:
+                    await self._remove_outdated_pieces(name)
+                await self._save_growth(name)
 
-    def _write_file(self, folder: Path, name: str, content: bytes) -> None:
-        path = folder / name
-        # A local file that goes further holds the end of a turn that was cut short.
-        if not (self._files.is_file(path) and self._files.read(path).startswith(content)):
-            self._files.write(path, content)
-        self._saved[name] = _Saved(path.stat().st_ino, len(content), _digest(content))
+    async def _restore_file(self, name: str) -> None:
+        pieces = await self._store.pieces(name)
+        undescribed = any(piece.digest is None for piece in pieces)
+        if undescribed and await self._on_disk(self._files.is_file, self._folder / name):
+            async for _ in self._store.fetch(name, pieces):
+                pass  # they now have digests to compare the file with
+        present, mark = await self._on_disk(self._compare, name, pieces)
+        if missing := pieces[present:]:
+            rest = await self._on_disk(self._temporary_file)
+            try:
+                async for content in self._store.fetch(name, missing):
+                    await self._on_disk(rest.write, content)
+                mark = await self._on_disk(self._complete, name, missing[0].start, rest)
+            finally:
+                await self._on_disk(rest.close)
+        if mark:
+            self._marks[name] = mark
 
-    def _new_pieces(self, folder: Path) -> tuple[list[HistoryRow], dict[str, _Saved]]:
-        pieces, saved = [], {}
-        for path in self._provider.history_files():
-            if not self._files.is_file(path):
-                continue
-            name = path.relative_to(folder).as_posix()
-            start, added, now_saved = _read_new(path, self._saved.get(name))
-            if added:
-                saved[name] = now_saved
-            for offset in range(0, len(added), _PIECE_BYTES):
-                packed = zlib.compress(added[offset : offset + _PIECE_BYTES], level=1)
-                sealed = self._vault.seal(packed, self._context(name, start + offset))
-                session_id = self._writes.session_id
-                pieces.append(
-                    HistoryRow(
-                        session_id=session_id, name=name, start=start + offset, sealed=sealed
-                    )
-                )
-        return pieces, saved
+    async def _remove_outdated_pieces(self, name: str) -> None:
+        self._marks.pop(name, None)
+        pieces = await self._store.pieces(name)
+        present, mark = await self._on_disk(self._compare, name, pieces)
+        if mark:
+            await self._store.remove(name, pieces[present:])
+            self._marks[name] = mark
 
+    async def _save_growth(self, name: str) -> None:
+        more = name in self._marks
+        while more:
+            mark = self._marks[name]
+            content, after, more = await self._on_disk(self._next_piece, name, mark)
+            if content:
+                await self._store.put(name, mark.size, content)
+                self._marks[name] = after
 
-def _read_new(path: Path, saved: _Saved | None) -> tuple[int, bytes, _Saved]:
-    """Where the unsaved part starts, the part itself, and what is saved once it is."""
-    with path.open("rb") as file:
-        inode = os.fstat(file.fileno()).st_ino
-        start = saved.size if saved else 0
-        file.seek(max(0, start - _CHECKED_BYTES))
-        tail = file.read(min(start, _CHECKED_BYTES))
-        if saved and (inode, _digest(tail)) != (saved.inode, saved.tail):
-            start, tail = file.seek(0), b""
-        added = file.read()
-    if path.suffix == ".jsonl":
-        added = added[: added.rfind(b"\n") + 1]  # a line still being written waits
-    return start, added, _Saved(inode, start + len(added), _digest(tail + added[-_CHECKED_BYTES:]))
+    async def _on_disk(self, call: Callable[..., Value], *arguments: object) -> Value:
+        """A stalled volume must not keep a turn from ending."""
+        async with asyncio.timeout(self._patience):
+            return await off_loop(call, *arguments)
 
+    def _temporary_file(self) -> IO[bytes]:
+        return tempfile.TemporaryFile(dir=self._site.scratch)
 
-def _load(tx: Tx, session: SessionRow) -> list[HistoryRow]:
-    query = select(HISTORY).where(HISTORY.c.session_id == session.id).order_by(HISTORY.c.start)
-    return tx.all(HistoryRow, query)
+    def _compare(self, name: str, pieces: list[Piece]) -> tuple[int, _Mark | None]:
+        """How many of the pieces the file begins with, and its mark after them if it exists."""
+        if not self._files.is_file(self._folder / name):
+            return 0, None
+        present = size = 0
+        with self._files.open(self._folder / name) as file:
+            for piece in pieces:
+                if not piece.matches(file.read(piece.size or 0)):
+                    break
+                present, size = present + 1, file.tell()
+            return present, _Mark.at(file, size)
 
+    def _complete(self, name: str, kept_bytes: int, rest: IO[bytes]) -> _Mark:
+        """Replace the file with its first `kept_bytes`, followed by `rest`."""
+        path = self._folder / name
+        with self._files.replace(path) as whole:
+            if kept_bytes:
+                with self._files.open(path) as beginning:
+                    shutil.copyfileobj(beginning, whole)
+                whole.truncate(whole.seek(kept_bytes))
+            rest.seek(0)
+            shutil.copyfileobj(rest, whole)
+            size = whole.tell()
+        with self._files.open(path) as file:
+            return _Mark.at(file, size)
 
-def _store(tx: Tx, session: SessionRow, pieces: list[HistoryRow]) -> None:
-    for piece in pieces:
-        same_file = (HISTORY.c.session_id == session.id, HISTORY.c.name == piece.name)
-        tx.connection.execute(delete(HISTORY).where(*same_file, HISTORY.c.start >= piece.start))
-        tx.insert(HISTORY, piece)
+    def _changed_files(self) -> dict[str, bool]:
+        """Name → whether the file has only grown since it was saved."""
+        paths = self._provider.history_files()
+        self._folder = self._provider.history_folder() or self._folder
+        changed = {}
+        for path in filter(self._files.is_file, paths):
+            name = path.relative_to(self._folder).as_posix()
+            mark = self._marks.get(name)
+            with self._files.open(path) as file:
+                size = os.fstat(file.fileno()).st_size
+                if mark and mark.fits(file):
+                    if size > mark.size:
+                        changed[name] = True
+                elif size:  # an empty one is about to be written
+                    changed[name] = False
+        return changed
+
+    def _next_piece(self, name: str, mark: _Mark) -> tuple[bytes, _Mark, bool]:
+        """The piece after `mark`, the mark after that, and whether more may follow."""
+        with self._files.open(self._folder / name) as file:
+            if not mark.fits(file):
+                return b"", mark, False  # rewritten just now; the next save sees that
+            file.seek(mark.size)
+            content = file.read(PIECE_BYTES)
+            more = len(content) == PIECE_BYTES
+            # A line that is still being written waits, unless it fills a piece by itself.
+            if name.endswith(".jsonl") and (b"\n" in content or not more):
+                content = content[: content.rfind(b"\n") + 1]
+            return content, _Mark.at(file, mark.size + len(content)), more

@@ -32,6 +32,11 @@ class Reconciled:
     keys: list[str] = field(default_factory=list)  # those that the verdict is about
     reasons: dict[str, str] = field(default_factory=dict)
     close: bool = False
+    outdated: dict[str, str] = field(default_factory=dict)  # what the process lost or outgrew
+
+    @property
+    def reason(self) -> str | None:
+        return next(iter(self.reasons.values()), " ".join(self.outdated.values()) or None)
 
     def outcome(self, process: Process | None, view: View) -> Outcome:
         failed = self.keys if self.verdict is Verdict.FAILED else []
@@ -46,7 +51,7 @@ class Reconciled:
 def pending_keys(process: Process, view: View) -> list[str]:
     desired, held = view.session, process.provider.held
     keys = drift(desired.config, desired.secret_versions, held, process.secret_versions)
-    return union(keys, ["skills"] if process.skills_edited else [])
+    return union(keys, process.outdated)
 
 
 async def reconcile(settings: Settings, process: Process, view: View, peek: Peek) -> Reconciled:
@@ -54,7 +59,7 @@ async def reconcile(settings: Settings, process: Process, view: View, peek: Peek
     try:
         return await _reconcile(settings, process, view, peek)
     except Exception as error:
-        log.error("Reconcile failed: %s", process.transcript.trace_of(error))
+        log.exception("Reconcile failed")
         keys = [key for key in pending_keys(process, view) if key in PERMISSION_KEYS]
         why = f"Reconciling failed ({type(error).__name__}), so the process was stopped."
         return Reconciled(Verdict.FAILED, keys, {**dict.fromkeys(keys, why), "process": why})
@@ -72,13 +77,14 @@ async def _reconcile(settings: Settings, process: Process, view: View, peek: Pee
         timing=view.timing,
         activity=activity,
         stale=bool(process.refusals),
-        outdated=rotated or process.skills_edited,
+        outdated=rotated or bool(process.outdated),
+        granted=process.granted,
     )
     if steps.verdict is Verdict.FAILED:
         keys = list(steps.tighten)
         return Reconciled(Verdict.FAILED, keys, dict.fromkeys(keys, _CANNOT_HOLD))
     if steps.close:
-        return Reconciled(Verdict.REBUILD, pending_keys(process, view), close=True)
+        return _rebuild(process, view, {}, close=True)
 
     deadline = asyncio.get_running_loop().time() + settings.apply_timeout_seconds
     if refused := await _apply(process, steps.tighten, deadline, settings):
@@ -90,11 +96,15 @@ async def _reconcile(settings: Settings, process: Process, view: View, peek: Pee
     if refused := await applying:
         process.refusals.update(refused)
         reasons = {key: f"{why} A new process will have it." for key, why in refused.items()}
-        idle = not activity.busy
-        return Reconciled(Verdict.REBUILD, pending_keys(process, view), reasons, close=idle)
+        return _rebuild(process, view, reasons, close=not activity.busy)
     if steps.verdict is Verdict.REBUILD:
-        return Reconciled(Verdict.REBUILD, pending_keys(process, view))
+        return _rebuild(process, view, {}, close=False)
     return Reconciled(steps.verdict, union(steps.tighten, steps.change))
+
+
+def _rebuild(process: Process, view: View, refused: dict[str, str], *, close: bool) -> Reconciled:
+    keys = pending_keys(process, view)
+    return Reconciled(Verdict.REBUILD, keys, refused, close, process.outdated)
 
 
 async def _unless_overtaken(
@@ -123,11 +133,11 @@ async def _apply(
         return {}
     try:
         async with asyncio.timeout_at(deadline):
-            await process.provider.apply(changes)
+            await process.apply(changes)
     except TimeoutError:
         why = f"The agent did not confirm it within {settings.apply_timeout_seconds:g} s."
     except ProviderError as error:
-        why = f"The agent did not take it ({process.transcript.masker.mask(str(error))})."
+        why = f"The agent did not take it ({error})."
     else:
         why = "The agent acknowledged it, but reports another value."
         return dict.fromkeys(_unheld(process, changes), why)

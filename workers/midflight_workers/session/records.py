@@ -72,18 +72,17 @@ def read_and_dispatch(
 def _claim(tx: Tx, session: SessionRow, offer: Offer) -> TurnRow | None:
     if (offer.config, offer.secret_versions) != (session.config, session.secret_versions):
         return None
-    turn = None if session.running_turn else next_turn(tx, session)
+    turn = None if session.running_turn else next_turn(tx, session, with_prompt=True)
     if turn is None or (offer.queued_by is not None and turn.position > offer.queued_by):
         return None
     started = TurnStarted(config=session.config, generation=session.generation)
+    tx.emit(session, started, turn.id)
     now = tx.now
-    turn = move_turn(
-        tx, turn, TurnStatus.RUNNING, **dict(started), model=session.model, started_at=now
-    )
+    when = {"started_at": now, "started_event_id": session.last_event_id}
+    turn = move_turn(tx, turn, TurnStatus.RUNNING, **dict(started), model=session.model, **when)
     session.queued_turns -= 1
     session.running_turn = turn.id
     session.observed = with_generation(session, offer.observed)
-    tx.emit(session, started, turn.id)
     tx.outbox.report_job("started", turn.id, session.worker_name, messages.TURN, session.id)
     tx.outbox.measure("queue_seconds", now - turn.created_at, provider=session.provider)
     return turn

@@ -1,86 +1,94 @@
-"""Turns what an agent says into events, with its secrets masked."""
+"""Turns what a program says into events, and keeps the running turn's reply and usage."""
 
-import traceback
-from typing import Any
+from functools import partial
 
 from midflight.types import Usage
+from midflight.types.events import EventData, ReplyDiscarded
 from midflight_shared.encoding import encode
-from midflight_shared.rules.masking import Masker
 from midflight_shared.rules.usage import add_usage
-from midflight_shared.store.frames import chunk_text, encode_data
+from midflight_shared.sessions.replies import SAVE_AFTER_EVENT_BYTES, Reply, save_reply
+from midflight_shared.store.frames import MESSAGE_CHUNK, chunk_of, chunk_text, encode_data
+from midflight_shared.store.tables.sessions import SessionRow
+from midflight_shared.store.unit import Tx
+from midflight_workers.providers.base import Json
+from midflight_workers.session.reply import Message, ReplyText
 from midflight_workers.session.writes import WriteQueue
 
-_MESSAGE = "agent_message_chunk"
-_STREAMS = (_MESSAGE, "agent_thought_chunk")
-# A held tail this short is usually the end of a word, and should not trail after a tool call.
-_HARMLESS_TAIL = 2
+_BETWEEN_MESSAGES = "\n\n"
+_ENVELOPE_BYTES = 160  # about what a stored event has besides its data
 
 
 class Transcript:
     def __init__(self, writes: WriteQueue, max_event_bytes: int) -> None:
-        self.masker = Masker(())
         self._writes = writes
         self._max_event_bytes = max_event_bytes
-        self._turn = encode(None)
-        self._text: list[str] | None = None
         self._usage = Usage()
-        self._tails: dict[str, str] = {}  # stream → text that may be the start of a secret
-        self._shown: dict[str, int] = {}  # stream → how much of its tail has gone out already
+        self.begin_turn(None)
 
-    def begin_turn(self, turn_id: str) -> None:
-        self.flush()
-        self._turn, self._text = encode(turn_id), []
+    def begin_turn(self, turn_id: str | None) -> None:
+        """None stands for the time between turns, when work in the background may speak."""
+        self._turn_id = turn_id
+        self._turn_json = encode(turn_id)
+        self._text = ReplyText()
+        self._next_message: str | None = None  # begun, and without text so far
+        self._bytes_since_save = 0
 
-    def end_turn(self) -> tuple[str, Usage]:
-        """The turn's text, and the usage since the last turn ended."""
-        self.flush()
-        text, usage = "".join(self._text or ()), self._usage
-        self._turn, self._text, self._usage = encode(None), None, Usage()
-        return text, usage
+    def end_turn(self) -> tuple[Reply, Usage]:
+        """The turn's reply, and the usage since the last turn ended."""
+        reply, usage = self._text.reply(), self._usage
+        self._usage = Usage()
+        self.begin_turn(None)
+        return reply, usage
 
     def used(self, usage: Usage) -> None:
         self._usage = add_usage(self._usage, usage)
 
-    def update(self, update: dict[str, Any]) -> None:
-        if not self.masker:
-            self._record(update)
-            return
-        stream = update.get("sessionUpdate")
-        text = chunk_text(update) if stream in _STREAMS else None
-        self._show_tails(_HARMLESS_TAIL, besides=stream)
-        if text is None:
-            self._record(self.masker.mask(update))
-        elif (safe := self._safe_part(str(stream), text)) or not text:
-            masked = self.masker.mask({**update, "content": {**update["content"], "text": ""}})
-            masked["content"]["text"] = safe
-            self._record(masked)
+    def emit(self, data: EventData) -> None:
+        self._append(data.event_type.encode(), data.model_dump())
 
-    def flush(self) -> None:
-        self._show_tails(None)
-        self._tails.clear()
-        self._shown.clear()
+    def update(self, update: Json) -> None:
+        if update.get("sessionUpdate") == MESSAGE_CHUNK and (text := chunk_text(update)):
+            if self._next_message is not None:
+                self._open_message(self._next_message)
+            self._text.add(text)
+        self._append(b"update", update)
 
-    def trace_of(self, error: Exception) -> str:
-        """A traceback that is safe to log."""
-        return str(self.masker.mask("".join(traceback.format_exception(error))))
+    def begin_message(self, message_id: str) -> None:
+        self._next_message = None if message_id == self._text.last_message_id else message_id
 
-    def _safe_part(self, stream: str, text: str) -> str:
-        tail, shown = self._tails.pop(stream, ""), self._shown.pop(stream, 0)
-        safe, held = self.masker.split(tail + text)
-        if held:
-            self._tails[stream] = held
-            self._shown[stream] = max(0, shown - (len(tail + text) - len(held)))
-        return safe.removeprefix(tail[: min(shown, len(safe))])
+    def discard_message(self, message_id: str) -> None:
+        if message := self._text.discard_from(message_id):
+            self._writes.post(partial(_emit_discarded, message=message, turn_id=self._turn_id))
+            self.save_reply()
+            self._next_message = self._next_message or message_id
 
-    def _show_tails(self, longest: int | None, besides: object = None) -> None:
-        for stream, tail in self._tails.items():
-            shown = self._shown[stream]
-            if stream != besides and shown < len(tail) <= (longest or len(tail)):
-                self._shown[stream] = len(tail)
-                text = self.masker.mask(tail).removeprefix(tail[:shown])
-                self._record({"sessionUpdate": stream, "content": {"type": "text", "text": text}})
+    def save_reply(self) -> None:
+        """Spares the turn's readers the events so far."""
+        self._bytes_since_save = 0
+        if self._turn_id:
+            start, rest = self._text.take_unsaved()
+            self._writes.post(partial(save_reply, turn_id=self._turn_id, start=start, rest=rest))
 
-    def _record(self, update: dict[str, Any]) -> None:
-        if self._text is not None and update.get("sessionUpdate") == _MESSAGE:
-            self._text.append(chunk_text(update) or "")
-        self._writes.append((b"update", self._turn, encode_data(update, self._max_event_bytes)))
+    def _open_message(self, message_id: str) -> None:
+        self._next_message = None
+        separator = _BETWEEN_MESSAGES if self._text.length else ""
+        message = self._text.begin_message(message_id, separator)
+        self._writes.post(partial(_note_start, message=message))
+        if separator:
+            self._append(b"update", chunk_of(MESSAGE_CHUNK, separator))
+            self.save_reply()
+
+    def _append(self, event_type: bytes, data: Json) -> None:
+        encoded = encode_data(data, self._max_event_bytes)
+        self._writes.append((event_type, self._turn_json, encoded))
+        self._bytes_since_save += len(encoded) + _ENVELOPE_BYTES
+        if self._bytes_since_save > SAVE_AFTER_EVENT_BYTES:
+            self.save_reply()
+
+
+def _note_start(_: Tx, session: SessionRow, message: Message) -> None:
+    message.after_event_id = session.last_event_id
+
+
+def _emit_discarded(tx: Tx, session: SessionRow, message: Message, turn_id: str | None) -> None:
+    tx.emit(session, ReplyDiscarded(after_event_id=message.after_event_id), turn_id)

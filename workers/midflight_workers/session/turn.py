@@ -11,6 +11,7 @@ from midflight_shared.rules.states import TurnStatus
 from midflight_shared.sessions.transitions import Ending, end_turn
 from midflight_shared.store.tables.turns import TurnRow
 from midflight_workers.errors import ProviderError
+from midflight_workers.providers.masked import ProviderBug
 from midflight_workers.session.process import Process
 from midflight_workers.session.writes import WriteQueue
 
@@ -28,7 +29,7 @@ class RunningTurn:
         self._patience = patience
         self._stop: Ending | None = None
         self._stopping: asyncio.Task[None] | None = None
-        process.transcript.begin_turn(turn.id)
+        process.begin_turn(turn.id, turn.config or {})
         self._prompting = asyncio.create_task(process.provider.prompt(blocks_of(turn.prompt)))
         self.task = asyncio.create_task(self._run(), name=f"turn {turn.id}")
 
@@ -70,10 +71,10 @@ class RunningTurn:
             await asyncio.wait([self._stopping])
         elif self._stopping:
             self._stopping.cancel()
-        text, usage = self._process.transcript.end_turn()
-        # Queued ahead of the end, so that a turn that is seen to have ended can be resumed.
+        reply, usage = self._process.end_turn()
+        # Ahead of the end, so that a turn that is seen to have ended can be resumed.
         await self._process.save_history()
-        ending = replace(ending, text=text, usage=usage)
+        ending = replace(ending, reply=reply, usage=usage)
         await self._writes.run(partial(end_turn, turn=self._turn, ending=ending))
         self._process.note_activity()
         level = logging.WARNING if ending.status is TurnStatus.FAILED else logging.INFO
@@ -82,21 +83,19 @@ class RunningTurn:
     def _ending(self) -> Ending:
         error = ProviderError("It was stopped.")
         stop_reason = None
-        transcript = self._process.transcript
         try:
             stop_reason = self._prompting.result()
         except ProviderError as failure:
             error = failure
         except asyncio.CancelledError:
             pass
-        except Exception as bug:
-            log.error("A provider's reply could not be read: %s", transcript.trace_of(bug))
-            error = ProviderError(f"Its reply could not be read: {bug!r}")
+        except (ProviderBug, OSError) as bug:
+            error = ProviderError(f"Its reply could not be read: {bug}")
             self._process.refusals["provider"] = str(error)
         if self._stop:
             return replace(self._stop, stop_reason=stop_reason or "cancelled")
         if stop_reason is None:
-            return Ending(TurnStatus.FAILED, error.reason, transcript.masker.mask(str(error)))
+            return Ending(TurnStatus.FAILED, error.reason, str(error))
         if stop_reason == "cancelled":
             return Ending(TurnStatus.INTERRUPTED, "provider_cancelled", stop_reason=stop_reason)
         return Ending(TurnStatus.COMPLETED, stop_reason=stop_reason)

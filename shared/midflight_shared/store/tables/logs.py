@@ -26,6 +26,9 @@ class HistoryRow(SQLModel, table=True):
     name: str = Field(primary_key=True)
     start: int = Field(primary_key=True, sa_type=BigInteger)
     sealed: bytes = Field(sa_type=LargeBinary)
+    # Of the plain content, to compare a file with. Null until a released row is first fetched.
+    size: int | None = None
+    digest: bytes | None = Field(default=None, sa_type=LargeBinary)
 
 
 EVENTS = table_of(EventBatchRow)

@@ -45,6 +45,23 @@ class TurnRow(SQLModel, table=True):
     config: Config | None = Field(default=None, sa_type=Json)
     prompt: Prompt = Field(sa_type=Json)
     text: str | None = Field(default=None, sa_type=Json)  # null while running, or if it was lost
+    final_start: int | None = None  # where the last message begins in `text`
+    text_truncated: bool | None = None
+    started_event_id: int | None = Field(default=None, sa_type=BigInteger)
+
+
+class ReplyPieceRow(SQLModel, table=True):
+    """Part of the text of a turn while it ran. The last piece says how far they all go."""
+
+    __tablename__ = "reply_pieces"
+
+    session_id: str = Field(primary_key=True)
+    turn_id: str = Field(primary_key=True)
+    start: int = Field(primary_key=True)
+    last_event_id: int = Field(sa_type=BigInteger)
+    final_start: int
+    truncated: bool
+    text: str = Field(sa_type=Json)
 
 
 class ApprovalRow(SQLModel, table=True):
@@ -63,4 +80,5 @@ class ApprovalRow(SQLModel, table=True):
 
 
 TURNS = table_of(TurnRow)
+REPLY_PIECES = table_of(ReplyPieceRow)
 APPROVALS = table_of(ApprovalRow)

@@ -1,0 +1,75 @@
+"""Takes a provider's reports, already masked, to the part of the session that each is for."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+
+from midflight.types import ContextLost, Usage
+from midflight.types.events import ModelRetry, SessionNotice
+from midflight_shared.store.tables.sessions import SessionRow
+from midflight_shared.store.unit import Tx
+from midflight_workers.providers.base import Json
+from midflight_workers.session.approvals import Approvals
+from midflight_workers.session.transcript import Transcript
+from midflight_workers.session.writes import WriteQueue
+
+
+class SessionHost:
+    """The `Host` of a session's process."""
+
+    def __init__(
+        self,
+        writes: WriteQueue,
+        transcript: Transcript,
+        approvals: Approvals,
+        *,
+        on_update: Callable[[], None],
+        on_change: Callable[[], None],
+    ) -> None:
+        self._writes = writes
+        self._transcript = transcript
+        self._approvals = approvals
+        self._on_update = on_update
+        self._on_change = on_change
+
+    def update(self, update: Json) -> None:
+        self._transcript.update(update)
+        self._on_update()
+
+    def begin_message(self, message_id: str) -> None:
+        self._transcript.begin_message(message_id)
+
+    def discard_message(self, message_id: str) -> None:
+        self._transcript.discard_message(message_id)
+
+    def retrying(self, attempt: int, status: int | None, detail: str) -> None:
+        self._transcript.emit(ModelRetry(attempt=attempt, status=status, detail=detail))
+
+    def notice(self, code: str, detail: str) -> None:
+        self._transcript.emit(SessionNotice(code=code, detail=detail))
+
+    @property
+    def congested(self) -> bool:
+        return not self._writes.has_room.is_set()
+
+    async def drained(self) -> None:
+        await self._writes.has_room.wait()
+
+    async def approve(self, tool_call: Json, tool_name: str | None) -> bool:
+        return await self._approvals.ask(tool_call, tool_name)
+
+    def used(self, usage: Usage) -> None:
+        self._transcript.used(usage)
+
+    def remember(self, state: Json) -> None:
+        self._writes.post(partial(_remember, state=copy.deepcopy(state)))
+
+    def context_lost(self, reason: str) -> None:
+        self._writes.post(lambda tx, session: tx.emit(session, ContextLost(reason=reason)))
+
+    def changed(self) -> None:
+        self._on_change()
+
+
+def _remember(_: Tx, session: SessionRow, state: Json) -> None:
+    session.provider_state = state
