@@ -68,9 +68,17 @@ async def promote_rollout(rollout_id: str, context: Anyone) -> Rollout:
 
 @router.post("/rollouts/{rollout_id}/pause")
 async def pause_rollout(rollout_id: str, context: Anyone) -> Rollout:
-    """Change no more sessions until it is promoted."""
+    """Change no more sessions until it is resumed or promoted."""
     return await context.node.write(
         lambda tx: commands.steer(tx, context.caller, rollout_id, "pause")
+    )
+
+
+@router.post("/rollouts/{rollout_id}/resume")
+async def resume_rollout(rollout_id: str, context: Anyone) -> Rollout:
+    """End a pause, and go back to waiting for the canaries or to changing sessions."""
+    return await context.node.write(
+        lambda tx: commands.steer(tx, context.caller, rollout_id, "resume")
     )
 
 

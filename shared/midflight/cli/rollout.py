@@ -37,7 +37,7 @@ def register(app: typer.Typer) -> None:
     summary = "Change many running sessions, with a dry run, canaries and rollback."
     commands = options.group(app, "rollout", options.FLEET_PANEL, summary)
     options.list_by_default(commands, list_rollouts)
-    for command in (start, show, watch, promote, pause, rollback):
+    for command in (start, show, watch, promote, pause, resume, rollback):
         commands.command()(command)
     app.command(rich_help_panel=options.FLEET_PANEL)(stop)
 
@@ -110,15 +110,21 @@ def watch(rollout_id: RolloutId, as_json: Json = False) -> None:
 
 
 def promote(rollout_id: RolloutId, detach: Detach = False, as_json: Json = False) -> None:
-    """Go on past the canaries, or after a pause."""
+    """Go on to every session without waiting for the canaries. This also ends a pause."""
     client = connect()
     _conclude(client, client.promote_rollout(rollout_id), as_json, detach)
 
 
 def pause(rollout_id: RolloutId, as_json: Json = False) -> None:
-    """Change no more sessions until `promote`."""
+    """Change no more sessions until `resume` or `promote`."""
     rollout = connect().pause_rollout(rollout_id)
     return print_json(rollout) if as_json else _print_summary(rollout)
+
+
+def resume(rollout_id: RolloutId, detach: Detach = False, as_json: Json = False) -> None:
+    """End a pause. Canaries that have not proven the change are waited for again."""
+    client = connect()
+    _conclude(client, client.resume_rollout(rollout_id), as_json, detach)
 
 
 def rollback(rollout_id: RolloutId, detach: Detach = False, as_json: Json = False) -> None:

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from midflight_shared.fleet.rollouts.overlaps import without_loosening
 from midflight_shared.fleet.rollouts.states import COMMAND_MOVES, Phase, status_of
-from midflight_shared.fleet.rollouts.writes import without_loosening
 from midflight_shared.rules.modes import DEFAULT_MODE, MODES, rank
 
 modes = st.none() | st.sampled_from(MODES)

@@ -1,6 +1,7 @@
 """Rollouts: one patch, staged over many sessions, with all of its state in SQL.
 
-`states` and `writes` are the rules. `commands` and `preview` serve the API; a worker repeats the
-steps in `runs`, `batches` and `canaries`. Every step locks the rollout's row first and then its
-sessions, so a pause or a rollback that has been answered is seen by every later step.
+`states` and `overlaps` are the rules. `commands` and `preview` serve the API. A worker claims a
+rollout (`runs`) and repeats `batches.advance` until it ends or has to wait. Every step locks the
+rollout's row first and then its sessions, so a pause or a rollback that has been answered is seen
+by every later step.
 """

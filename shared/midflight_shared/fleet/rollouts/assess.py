@@ -1,14 +1,14 @@
 """What a patch would do to one session: the gates of a single edit, with refusals as results."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
 
-from midflight.types import Config, RolloutSession
+from midflight.types import Config
 from midflight_shared.access.callers import Caller, require_open
 from midflight_shared.cluster.catalogs import Catalogs
 from midflight_shared.cluster.lookups import Value
 from midflight_shared.errors import InvalidConfig, Refusal
+from midflight_shared.fleet.rollouts.reports import new_report
 from midflight_shared.fleet.rollouts.states import Result, Stage
 from midflight_shared.node import Node
 from midflight_shared.rules.derive import union
@@ -19,27 +19,9 @@ from midflight_shared.rules.verdicts import Activity, Verdict, plan
 from midflight_shared.sessions.derivation import derivation_of
 from midflight_shared.sessions.edits import check_edit, why_overruled
 from midflight_shared.sessions.gates import require_provider
+from midflight_shared.store.tables.rollouts import Report
 from midflight_shared.store.tables.sessions import Observation, SessionRow
 from midflight_shared.store.unit import Tx
-
-
-class Report(TypedDict):
-    diff: dict[str, dict[str, Any]]  # of the effective config
-    reasons: dict[str, str]
-    invalid: list[str]
-    unsupported: list[str]
-    restart: bool
-
-
-def new_report(**reasons: str) -> Report:
-    return Report(diff={}, reasons=reasons, invalid=[], unsupported=[], restart=False)
-
-
-def session_result(
-    session_id: str, result: str, report: Mapping[str, Any] | None, canary: bool
-) -> RolloutSession:
-    fields = {"session_id": session_id, "result": result, "canary": canary}
-    return RolloutSession.model_validate({**fields, **(report or new_report())})
 
 
 class FleetCatalogs(Catalogs):
@@ -73,7 +55,8 @@ class Assessment:
     result: Result  # a forecast, where a live process has the last word
     report: Report
     patch: Patch = field(default_factory=lambda: Patch({}, {}))
-    standby: Stage | None = Stage.PASSED_OVER  # None for a canary that would try the whole patch
+    # Where it waits while canaries are chosen. None if it would try the whole patch, as they do.
+    standby: Stage | None = Stage.PASSED_OVER
 
 
 def assess(
@@ -97,10 +80,12 @@ def assess(
     report = new_report(**patch.unsupported, **limited)
     report["unsupported"] = list(patch.unsupported)
     report["diff"] = {k: {"before": before.get(k), "after": desired.get(k)} for k in changed}
-    due = union(changed, patch.accepted.keys() & _hurried(session, desired, when))
+
+    due = union(changed, patch.accepted.keys() & _no_longer_postponed(session, desired, when))
     result = Result.DEFERRED if due or limited else Result.UNCHANGED
     if due and session.observed:
         result, report["restart"] = _forecast(tx, session, session.observed, desired, due, when)
+
     standby: Stage | None = None
     if not (changed or limited):
         standby = Stage.PASSED_OVER
@@ -111,7 +96,7 @@ def assess(
     return Assessment(result, report, patch, standby)
 
 
-def _hurried(session: SessionRow, desired: Config, when: str) -> Iterable[str]:
+def _no_longer_postponed(session: SessionRow, desired: Config, when: str) -> Iterable[str]:
     """Keys that were left for the next turn, and that `when` wants in the running one."""
     if not (session.running_turn and session.observed) or when == "next_turn":
         return ()

@@ -2,16 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from sqlalchemy import ColumnElement, case, func, insert, literal, select, true, update
 
-from midflight.types import Page, Rollout, RolloutRequest, RolloutSession
+from midflight.types import Page, Rollout, RolloutRequest, RolloutSession, Selector
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
 from midflight_shared.errors import DatabaseUnavailable, InvalidConfig, NotFound, Refusal
-from midflight_shared.fleet.rollouts.assess import new_report, session_result
+from midflight_shared.fleet.rollouts.canaries import canaries_missing
+from midflight_shared.fleet.rollouts.reports import all_counts, new_report, session_result
 from midflight_shared.fleet.rollouts.runs import request_run
 from midflight_shared.fleet.rollouts.states import (
     COMMAND_MOVES,
@@ -39,10 +40,6 @@ from midflight_shared.store.unit import Tx
 
 _ROLLBACK_WAIT_SECONDS = 3
 _POLL_SECONDS = 0.1
-
-
-def all_counts(counted: Mapping[str, int]) -> dict[str, int]:
-    return {result.value: counted.get(result, 0) for result in Result}
 
 
 def _view(tx: Tx, rollout: RolloutRow) -> Rollout:
@@ -79,7 +76,7 @@ def check_request(tx: Tx, caller: Caller, request: RolloutRequest) -> None:
 def create_rollout(tx: Tx, caller: Caller, request: RolloutRequest) -> Rollout:
     check_request(tx, caller, request)
     asked = request.model_dump(exclude={"dry_run"})
-    rollout = RolloutRow(
+    unnumbered = RolloutRow(
         id=new_id("rol"),
         created_by=caller.name,
         role=caller.role,
@@ -87,7 +84,15 @@ def create_rollout(tx: Tx, caller: Caller, request: RolloutRequest) -> Rollout:
         phase=Phase.CHOOSING if request.canary else Phase.SPREADING,
         **asked,
     )
-    tx.insert(ROLLOUTS, rollout)
+    values = unnumbered.model_dump(exclude={"number"})
+    [rollout] = tx.all(RolloutRow, insert(ROLLOUTS).returning(ROLLOUTS), **values)
+    _add_targets(tx, caller, rollout, request.selector)
+    audit(tx, caller.name, "rollout.create", rollout.id, after=asked)
+    request_run(tx, rollout)
+    return _view(tx, rollout)
+
+
+def _add_targets(tx: Tx, caller: Caller, rollout: RolloutRow, selector: Selector) -> None:
     stage = case(
         (SESSIONS.c.worker_id.is_(None), Stage.WAITING.value), else_=Stage.WAITING_LIVE.value
     )
@@ -95,7 +100,7 @@ def create_rollout(tx: Tx, caller: Caller, request: RolloutRequest) -> Rollout:
     tx.connection.execute(
         insert(TARGETS).from_select(
             ["rollout_id", "session_id", "stage", "result"],
-            rows.where(*selected(caller, request.selector)),
+            rows.where(*selected(caller, selector)),
         )
     )
     refused = {
@@ -103,11 +108,8 @@ def create_rollout(tx: Tx, caller: Caller, request: RolloutRequest) -> Rollout:
         "result": Result.REFUSED,
         "report": new_report(session=NOT_OPEN),
     }
-    unknown = unknown_ids(tx, caller, request.selector)
+    unknown = unknown_ids(tx, caller, selector)
     tx.insert(TARGETS, *({"rollout_id": rollout.id, "session_id": i, **refused} for i in unknown))
-    audit(tx, caller.name, "rollout.create", rollout.id, after=asked)
-    request_run(tx, rollout)
-    return _view(tx, rollout)
 
 
 def _visible(caller: Caller) -> ColumnElement[bool]:
@@ -129,9 +131,16 @@ def get_rollout(tx: Tx, caller: Caller, rollout_id: str) -> Rollout:
 
 
 def list_rollouts(tx: Tx, caller: Caller, window: Window) -> Page[Rollout]:
+    """Newest first. The cursor is the id of a page's last rollout."""
     query = select(ROLLOUTS).where(_visible(caller))
-    found = read_page(tx, RolloutRow, query, ROLLOUTS.c.id, window, descending=True)
-    return page_of(found, lambda rollout: _view(tx, rollout))
+    if window.after:
+        last = tx.first(RolloutRow, query.where(ROLLOUTS.c.id == window.after))
+        if last is None:
+            raise Refusal(400, "invalid_request", "`after` is not a cursor of this list.")
+        window = replace(window, after=str(last.number))
+    rollouts, more = read_page(tx, RolloutRow, query, ROLLOUTS.c.number, window, descending=True)
+    cursor = rollouts[-1].id if more else None
+    return page_of((rollouts, cursor), lambda rollout: _view(tx, rollout))
 
 
 def list_results(
@@ -156,22 +165,39 @@ def steer(tx: Tx, caller: Caller, rollout_id: str, command: Command) -> Rollout:
         raise Refusal(409, "rollout_ended", f"Cannot {command} a rollout that is {state}.")
     if command == "rollback":
         _ask_for_rollback(tx, rollout, caller)
-    elif (phase, command == "pause") != (rollout.phase, rollout.paused):
-        tx.save(rollout, phase=phase, paused=command == "pause", reason=None)
+    elif command == "pause":
+        rollout.paused = True  # a worker that has the rollout sees this at its next step
+    elif rollout.paused or rollout.phase != phase:
+        rollout.phase, rollout.paused, rollout.reason = phase, False, None
+        if phase is Phase.PROVING and canaries_missing(tx, rollout) == rollout.canary:
+            _choose_again(tx, rollout)
         request_run(tx, rollout)
     now = status_of(rollout.phase, rollout.paused)
     audit(tx, caller.name, f"rollout.{command}", rollout.id, {"status": was}, {"status": now})
     return _view(tx, rollout)
 
 
+def _choose_again(tx: Tx, rollout: RolloutRow) -> None:
+    """It paused for want of a canary. A session may have been repaired since."""
+    rollout.phase = Phase.CHOOSING
+    _requeue(tx, rollout, Stage.UNTESTABLE, Stage.WAITING)
+
+
 def _ask_for_rollback(tx: Tx, rollout: RolloutRow, caller: Caller) -> None:
-    held_back = (TARGETS.c.rollout_id == rollout.id, TARGETS.c.stage == Stage.HELD_BACK.value)
-    again = tx.connection.execute(update(TARGETS).where(*held_back), {"stage": Stage.CHANGED})
-    if again.rowcount or rollout.phase != Phase.ROLLED_BACK:
-        earlier = None if rollout.paused else rollout.reason
-        reason = earlier or f"{caller.name} asked for a rollback."
-        tx.save(rollout, phase=Phase.UNDOING, paused=False, undone_by=caller.name, reason=reason)
-        request_run(tx, rollout)
+    held_back = _requeue(tx, rollout, Stage.HELD_BACK, Stage.CHANGED)
+    if rollout.phase == Phase.ROLLED_BACK and not held_back:
+        return
+    if rollout.paused or not rollout.reason:  # the cause of an automatic rollback is kept
+        rollout.reason = f"{caller.name} asked for a rollback."
+    rollout.phase, rollout.paused, rollout.undone_by = Phase.UNDOING, False, caller.name
+    request_run(tx, rollout)
+
+
+def _requeue(tx: Tx, rollout: RolloutRow, source: Stage, destination: Stage) -> int:
+    """Move all the sessions of one queue to another, and return how many they were."""
+    in_source = (TARGETS.c.rollout_id == rollout.id, TARGETS.c.stage == source.value)
+    move = update(TARGETS).where(*in_source).values(stage=destination.value)
+    return tx.connection.execute(move).rowcount
 
 
 async def roll_back(node: Node, caller: Caller, rollout_id: str) -> Rollout:

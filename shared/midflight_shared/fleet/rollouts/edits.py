@@ -1,29 +1,27 @@
 """Changing one session for a rollout, and changing it back. Its row must be locked."""
 
-from collections.abc import Container
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from midflight.types import Config
 from midflight_shared.access.callers import Caller
 from midflight_shared.cluster.catalogs import Catalogs
-from midflight_shared.fleet.rollouts.assess import Assessment, assess, new_report
-from midflight_shared.fleet.rollouts.states import RESERVES, Canary, Phase, Result, Stage
-from midflight_shared.fleet.rollouts.writes import (
-    Others,
-    Write,
+from midflight_shared.fleet.rollouts.assess import Assessment, assess
+from midflight_shared.fleet.rollouts.overlaps import (
+    OtherWrites,
     earlier_value,
     edited_since,
     stamp_of,
     standing,
     without_loosening,
 )
+from midflight_shared.fleet.rollouts.reports import add_reasons, new_report
+from midflight_shared.fleet.rollouts.states import RESERVES, Canary, Phase, Result, Stage
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import Patch, patched
 from midflight_shared.sessions.derivation import agent_named, derivable, refresh
 from midflight_shared.sessions.edits import commit_edit
 from midflight_shared.sessions.transitions import next_turn
-from midflight_shared.store.tables.rollouts import RolloutRow, TargetRow
+from midflight_shared.store.tables.rollouts import RolloutRow, TargetRow, Write
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
@@ -40,30 +38,46 @@ class Editor:
     catalogs: Catalogs
     rollout: RolloutRow
 
-    def change(self, target: TargetRow, session: SessionRow, others: Others) -> None:
+    def change(self, target: TargetRow, session: SessionRow, others: OtherWrites) -> None:
+        found = self._assess_change(session, others)
+        choosing = self.rollout.phase == Phase.CHOOSING
+        if choosing and found.patch.accepted and found.standby:
+            # The reserves' own queue comes up only when no better canary is left.
+            last_resort = found.standby in RESERVES and target.stage in RESERVES
+            if not last_resort:
+                target.stage = found.standby
+                return
+
+        target.result, target.report, target.stage = found.result, found.report, Stage.DONE
+        if not found.patch.accepted:
+            return
+        self._write(target, session, found.patch)
+        if choosing:
+            queued = next_turn(self.tx, session)
+            target.canary = Canary.UNPROVEN
+            target.next_position = queued.position if queued else session.last_event_id
+
+    def _assess_change(self, session: SessionRow, others: OtherWrites) -> Assessment:
+        """Of the patch without the keys that a newer rollout has set."""
         rollout = self.rollout
         superseded = {
             key: f"Skipped: the newer rollout {holder} has set it."
             for key in rollout.config
             if (holder := others.holder_of(key))
         }
-        found = Assessment(Result.UNCHANGED, new_report())
-        if raw := {key: value for key, value in rollout.config.items() if key not in superseded}:
-            found = self._assess(session, raw, Caller(rollout.created_by, rollout.role))
+        rest = {key: value for key, value in rollout.config.items() if key not in superseded}
+        if not rest:
+            return Assessment(Result.UNCHANGED, new_report(**superseded))
+        found = self._assess(session, rest, Caller(rollout.created_by, rollout.role))
         found.report["reasons"].update(superseded)
-        choosing = rollout.phase == Phase.CHOOSING
-        called_up = found.standby in RESERVES and target.stage in RESERVES
-        if choosing and found.patch.accepted and found.standby and not called_up:
-            target.stage = found.standby
-            return
-        target.result, target.report, target.stage = found.result, dict(found.report), Stage.DONE
-        if not found.patch.accepted:
-            return
+        return found
 
-        overrides, timing = session.overrides, session.timing
-        if found.result is not Result.UNCHANGED:
+    def _write(self, target: TargetRow, session: SessionRow, patch: Patch) -> None:
+        """Commit the edit, and keep what a rollback will need."""
+        overrides, timing = dict(session.overrides), dict(session.timing)
+        if target.result != Result.UNCHANGED:
             target.result = Result.DEFERRED  # true from this commit on; the worker may know better
-        self._commit(target, session, found.patch, rollout.when, rollout.created_by)
+        self._commit(target, session, patch, self.rollout.when, self.rollout.created_by)
         target.stage = Stage.CHANGED
         target.writes = {
             key: Write(
@@ -73,14 +87,10 @@ class Editor:
                 undone_at=None,
                 withdrawn=False,
             )
-            for key in found.patch.accepted
+            for key in patch.accepted
         }
-        if choosing:
-            waiting = next_turn(self.tx, session)
-            target.canary = Canary.UNPROVEN
-            target.next_position = waiting.position if waiting else session.last_event_id
 
-    def undo(self, target: TargetRow, session: SessionRow, others: Others) -> None:
+    def undo(self, target: TargetRow, session: SessionRow, others: OtherWrites) -> None:
         target.stage = Stage.DONE
         if session.closed_at:
             add_reasons(target, {"session": "Not rolled back: the session is closed."})
@@ -90,10 +100,7 @@ class Editor:
             target.stage = Stage.HELD_BACK
 
         if patched(session.overrides, restored) != session.overrides:
-            # The values were stored once already, perhaps by an admin.
-            found = self._assess(session, restored, Caller(self.rollout.created_by, "admin"))
-            if found.patch.accepted.get("workspace") not in (None, restored.get("workspace")):
-                found = Assessment(Result.REFUSED, new_report(workspace="it has become a link"))
+            found = self._assess_undo(session, restored)
             if found.result is Result.REFUSED:
                 refusals = found.report["reasons"].items()
                 add_reasons(target, reasons | {k: f"Not rolled back: {why}" for k, why in refusals})
@@ -105,12 +112,24 @@ class Editor:
             when = "now" if self.rollout.when == "now" else "auto"
             by = self.rollout.undone_by or self.rollout.id
             self._commit(target, session, found.patch, when, by)
+
         add_reasons(target, reasons, outdated=restored)
         for key, write in standing(target.writes or {}).items():
-            write["at" if key in reasons else "undone_at"] = stamp_of(session.timing, key)
+            stamp = stamp_of(session.timing, key)
+            if key in reasons:
+                write["at"] = stamp  # not fully undone, so a later rollback must know it again
+            else:
+                write["undone_at"] = stamp
+
+    def _assess_undo(self, session: SessionRow, restored: Config) -> Assessment:
+        # The values were stored once already, perhaps by an admin.
+        found = self._assess(session, restored, Caller(self.rollout.created_by, "admin"))
+        if found.patch.accepted.get("workspace") not in (None, restored.get("workspace")):
+            return Assessment(Result.REFUSED, new_report(workspace="it has become a link"))
+        return found
 
     def _restorable(
-        self, target: TargetRow, session: SessionRow, others: Others
+        self, target: TargetRow, session: SessionRow, others: OtherWrites
     ) -> tuple[Config, dict[str, str]]:
         """The overrides to write, and why the keys that do not go all the way back stay."""
         agent = agent_named(self.tx, session.agent) if session.agent else None
@@ -145,9 +164,3 @@ class Editor:
         if edit.job_id and target.result != Result.UNCHANGED:
             committed = {key: session.config.get(key) for key in patch.accepted}
             target.awaited = {"job_id": edit.job_id, "patch": asdict(patch), "config": committed}
-
-
-def add_reasons(target: TargetRow, reasons: dict[str, str], outdated: Container[str] = ()) -> None:
-    report: dict[str, Any] = target.report or dict(new_report())
-    kept = {key: why for key, why in report["reasons"].items() if key not in outdated}
-    target.report = {**report, "reasons": kept | reasons}

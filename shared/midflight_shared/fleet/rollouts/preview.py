@@ -7,14 +7,9 @@ from sqlalchemy import select
 
 from midflight.types import RolloutPreview, RolloutRequest, RolloutSession
 from midflight_shared.access.callers import Caller
-from midflight_shared.fleet.rollouts.assess import (
-    Assessment,
-    FleetCatalogs,
-    assess,
-    new_report,
-    session_result,
-)
-from midflight_shared.fleet.rollouts.commands import all_counts, check_request
+from midflight_shared.fleet.rollouts.assess import Assessment, FleetCatalogs, assess
+from midflight_shared.fleet.rollouts.commands import check_request
+from midflight_shared.fleet.rollouts.reports import all_counts, new_report, session_result
 from midflight_shared.fleet.rollouts.states import RESERVES, Result
 from midflight_shared.fleet.selection import NOT_OPEN, selected, unknown_ids
 from midflight_shared.node import Node

@@ -48,7 +48,7 @@ class Canary(StrEnum):
     PROVEN = "proven"
 
 
-Command = Literal["promote", "pause", "rollback"]
+Command = Literal["promote", "pause", "resume", "rollback"]
 
 RESERVES = (Stage.RESERVE, Stage.RESERVE_LIVE)
 CANARY_PHASES = (Phase.CHOOSING, Phase.PROVING)
@@ -62,17 +62,29 @@ COMMAND_MOVES: dict[Command, dict[str, Phase]] = {
         Phase.COMPLETED: Phase.COMPLETED,  # the canaries may have got there first
     },
     "pause": {phase: phase for phase in _FORWARD_PHASES},
+    "resume": {phase: phase for phase in _FORWARD_PHASES},
     "rollback": dict.fromkeys(Phase, Phase.UNDOING),
 }
 
-# The queues that a phase empties, in order, and the phase that follows.
-QUEUES: dict[str, tuple[tuple[Stage, ...], Phase]] = {
-    Phase.CHOOSING: ((Stage.WAITING_LIVE, Stage.WAITING, *reversed(RESERVES)), Phase.PROVING),
+# The queues that a phase empties, in order. Canaries are best live; the rest go cheapest first.
+QUEUES: dict[str, tuple[Stage, ...]] = {
+    Phase.CHOOSING: (Stage.WAITING_LIVE, Stage.WAITING, Stage.RESERVE_LIVE, Stage.RESERVE),
     Phase.SPREADING: (
-        (Stage.WAITING, Stage.UNTESTABLE, Stage.PASSED_OVER, *RESERVES, Stage.WAITING_LIVE),
-        Phase.COMPLETED,
+        Stage.WAITING,
+        Stage.UNTESTABLE,
+        Stage.PASSED_OVER,
+        Stage.RESERVE,
+        Stage.RESERVE_LIVE,
+        Stage.WAITING_LIVE,
     ),
-    Phase.UNDOING: ((Stage.CHANGED, Stage.CHANGED_LIVE), Phase.ROLLED_BACK),
+    Phase.UNDOING: (Stage.CHANGED, Stage.CHANGED_LIVE),
+}
+
+# What follows once they are empty.
+NEXT_PHASE: dict[str, Phase] = {
+    Phase.CHOOSING: Phase.PROVING,
+    Phase.SPREADING: Phase.COMPLETED,
+    Phase.UNDOING: Phase.ROLLED_BACK,
 }
 
 # Where a session goes when a bulk batch finds that it has a worker.

@@ -4,18 +4,62 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Double, Index
 from sqlmodel import Field, SQLModel
+from typing_extensions import TypedDict
 
 from midflight.types import Config
 from midflight_shared.store.tables.columns import Json, partial_index, table_of
+
+ON_TRIAL = "phase IN ('choosing', 'proving')"
+
+
+class ValueChange(TypedDict):
+    before: Any
+    after: Any
+
+
+class Report(TypedDict):
+    """What the rollout's patch did to a session, or would do."""
+
+    diff: dict[str, ValueChange]  # of the effective config
+    reasons: dict[str, str]
+    invalid: list[str]
+    unsupported: list[str]
+    restart: bool
+
+
+class Write(TypedDict):
+    """One override that the rollout wrote. The times are the key's stamps in `timing`."""
+
+    before: Any  # the earlier override; None if there was none
+    before_at: float
+    at: float
+    undone_at: float | None
+    withdrawn: bool  # rolled back while a later edit covered it
+
+
+Writes = dict[str, Write]  # by config key
+
+
+class AwaitedEdit(TypedDict):
+    """An edit that the session's worker has yet to answer for."""
+
+    job_id: str
+    patch: dict[str, Any]  # a `Patch`
+    config: Config  # the patched keys' effective values, as committed
 
 
 class RolloutRow(SQLModel, table=True):
     """Locked by every step and every command."""
 
     __tablename__ = "rollouts"
-    __table_args__ = (partial_index("due_rollouts", "id", where="due"),)
+    __table_args__ = (
+        partial_index("due_rollouts", "id", where="due"),
+        partial_index("rollouts_on_trial", "id", where=ON_TRIAL),
+    )
 
-    id: str = Field(primary_key=True)
+    # The order of rollouts. The database counts it up, since ids come from the nodes' clocks.
+    number: int = Field(default=None, primary_key=True)
+    id: str = Field(index=True, unique=True)
     selector: dict[str, Any] = Field(sa_type=Json)
     config: Config = Field(sa_type=Json)
     canary: int | None
@@ -52,13 +96,13 @@ class TargetRow(SQLModel, table=True):
     session_id: str = Field(primary_key=True)
     stage: str
     result: str
-    report: dict[str, Any] | None = Field(default=None, sa_type=Json)  # a `Report`
-    writes: dict[str, Any] | None = Field(default=None, sa_type=Json)  # key → `Write`
-    # The job and the patch of an edit that the session's worker has yet to answer for.
-    awaited: dict[str, Any] | None = Field(default=None, sa_type=Json)
+    report: Report | None = Field(default=None, sa_type=Json)
+    writes: Writes | None = Field(default=None, sa_type=Json)
+    awaited: AwaitedEdit | None = Field(default=None, sa_type=Json)
     canary: str | None = None
     # A canary's turns from here on began under the rollout's generation, and are not judged yet.
     next_position: int | None = Field(default=None, sa_type=BigInteger)
+    judged_generation: int | None = None  # the session's, when the canary was last judged
 
 
 ROLLOUTS = table_of(RolloutRow)

@@ -4,16 +4,13 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 
 from midflight_shared.errors import DatabaseUnavailable
+from midflight_shared.fleet.rollouts.answers import awaited_edits, record_answers
 from midflight_shared.fleet.rollouts.assess import FleetCatalogs
 from midflight_shared.fleet.rollouts.batches import Step, advance
-from midflight_shared.fleet.rollouts.canaries import act_on_review, review
-from midflight_shared.fleet.rollouts.runs import Run, RunOver, fence, hand_over, is_draining
-from midflight_shared.fleet.rollouts.settling import awaited_edits, settle
-from midflight_shared.fleet.rollouts.states import CANARY_PHASES, Phase
+from midflight_shared.fleet.rollouts.runs import Run, RunOver, hand_over, is_draining, rollout_of
 from midflight_shared.node import Node
 from midflight_shared.sessions.edits import Edit
 from midflight_shared.store.unit import Tx
@@ -22,30 +19,16 @@ log = logging.getLogger(__name__)
 
 _WAVE_REST_SECONDS = 0.1
 _LONGEST_REST_SECONDS = 0.25
-_WATCH_SECONDS = 0.25
 _HAND_OVER_SECONDS = 1
 # A probe also fails when the worker that was asked for it dies.
 _PROBE_ATTEMPTS = 2
-
-
-@dataclass(frozen=True)
-class _Sight:
-    phase: str
-    draining: bool
-    awaited: list[Edit] = field(default_factory=list)
-    watching: bool = False
-    canary_news: bool = False
 
 
 class Runner:
     def __init__(self, node: Node, run: Run) -> None:
         self._node = node
         self._run = run
-        self._poked = asyncio.Event()
-        self._catalogs: dict[str, FleetCatalogs] = {}
-
-    def poke(self) -> None:
-        self._poked.set()
+        self._catalogs: dict[str, FleetCatalogs] = {}  # by phase, so a rollback probes afresh
 
     async def run(self) -> None:
         """Returns when the run is over. Only a cancellation gets out."""
@@ -71,34 +54,17 @@ class Runner:
         return True
 
     async def _step(self) -> None:
-        node, run = self._node, self._run
-        self._poked.clear()
-        sight = await node.read(self._survey)
-        if sight.draining:
-            await node.write(partial(hand_over, run=run))
-        elif sight.awaited:
-            await settle(node, run, sight.awaited)
-        elif sight.canary_news:
-            await node.write(partial(act_on_review, run=run))
-        elif sight.watching:
-            self._catalogs.clear()  # they would be stale after a long wait
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_WATCH_SECONDS):
-                    await self._poked.wait()
+        phase, draining, awaited = await self._node.read(self._read_state)
+        if draining:
+            await self._node.write(partial(hand_over, run=self._run))
+        elif awaited:
+            await record_answers(self._node, self._run, awaited)
         else:
-            await self._advance(sight.phase)
+            await self._advance(phase)
 
-    def _survey(self, tx: Tx) -> _Sight:
-        rollout = fence(tx, self._run)
-        paused = rollout.paused and rollout.phase in CANARY_PHASES
-        watching = paused or rollout.phase == Phase.PROVING
-        return _Sight(
-            phase=rollout.phase,
-            draining=is_draining(tx, self._run),
-            awaited=awaited_edits(tx, self._run),
-            watching=watching,
-            canary_news=watching and review(tx, rollout).has_news,
-        )
+    def _read_state(self, tx: Tx) -> tuple[str, bool, list[Edit]]:
+        run = self._run
+        return rollout_of(tx, run).phase, is_draining(tx, run), awaited_edits(tx, run)
 
     async def _advance(self, phase: str) -> None:
         catalogs = self._catalogs.setdefault(phase, FleetCatalogs(self._node, _PROBE_ATTEMPTS))

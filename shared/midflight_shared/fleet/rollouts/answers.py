@@ -4,8 +4,8 @@ import asyncio
 
 from sqlalchemy import bindparam, select, text
 
-from midflight_shared.fleet.rollouts.edits import add_reasons
-from midflight_shared.fleet.rollouts.runs import Run, fence
+from midflight_shared.fleet.rollouts.reports import add_reasons
+from midflight_shared.fleet.rollouts.runs import Run, rollout_of
 from midflight_shared.fleet.rollouts.states import Result
 from midflight_shared.node import Node
 from midflight_shared.rules.buckets import Buckets
@@ -28,14 +28,12 @@ def awaited_edits(tx: Tx, run: Run) -> list[Edit]:
     return edits
 
 
-async def settle(node: Node, run: Run, edits: list[Edit]) -> None:
+async def record_answers(node: Node, run: Run, edits: list[Edit]) -> None:
     answers = await asyncio.gather(*(settle_edit(node, edit) for edit in edits))
     buckets = {session.id: sorted_keys for sorted_keys, session in answers}
 
     def record(tx: Tx) -> None:
-        fence(tx, run)
-        targets = tx.all(TargetRow, _AWAITED, id=run.rollout_id)
-        for target in targets:
+        for target in tx.all(TargetRow, _AWAITED, id=rollout_of(tx, run).id):
             _record(target, buckets.get(target.session_id, Buckets()))
 
     await node.write(record)

@@ -1,47 +1,38 @@
 """What rollouts wrote to a session's keys, and what a rollback may take back.
 
-Every edit stamps its keys with the time. A key is still a rollout's if it bears the stamp that the
-rollout left, or that of a rollback which led back to it.
+Every edit stamps its keys with a time that no other edit of the session has. A key is still a
+rollout's if it bears the stamp that the rollout left, or that of a rollback which led back to it.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any
 
 from midflight.types import Config
 from midflight_shared.rules.derive import union
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
 from midflight_shared.store.tables.columns import Timing
-
-
-class Write(TypedDict):
-    before: Any  # the earlier override; None if there was none
-    before_at: float
-    at: float
-    undone_at: float | None
-    withdrawn: bool  # rolled back while a later edit covered it
-
-
-Writes = dict[str, Write]
+from midflight_shared.store.tables.rollouts import Write, Writes
 
 
 @dataclass(frozen=True)
-class Others:
+class OtherWrites:
     """The writes of other rollouts to one session."""
 
     older: list[Writes] = field(default_factory=list)
-    newer: dict[str, Writes] = field(default_factory=dict)  # by rollout id
+    newer: dict[str, Writes] = field(default_factory=dict)  # by rollout id, the newest last
 
     def holder_of(self, key: str) -> str | None:
         """A newer rollout that has set the key, and has not been rolled back."""
-        holders = (id_ for id_, writes in self.newer.items() if key in standing(writes))
-        return max(holders, default=None)
+        holders = [id_ for id_, writes in self.newer.items() if key in standing(writes)]
+        return holders[-1] if holders else None
 
-    def to(self, key: str) -> list[Write]:
+    def of_key(self, key: str) -> list[Write]:
         return [writes[key] for writes in (*self.older, *self.newer.values()) if key in writes]
 
 
 def standing(writes: Writes) -> Writes:
+    """Those that have not been rolled back."""
     return {k: w for k, w in writes.items() if w["undone_at"] is None and not w["withdrawn"]}
 
 
@@ -57,14 +48,14 @@ def _origin(stamp: float, writes: Iterable[Write]) -> float:
     return stamp
 
 
-def edited_since(key: str, write: Write, stamp: float, others: Others) -> bool:
-    writes = others.to(key)
+def edited_since(key: str, write: Write, stamp: float, others: OtherWrites) -> bool:
+    writes = others.of_key(key)
     return bool(others.holder_of(key)) or _origin(stamp, writes) != _origin(write["at"], writes)
 
 
-def earlier_value(key: str, write: Write, others: Others) -> Any:
+def earlier_value(key: str, write: Write, others: OtherWrites) -> Any:
     """What `write` replaced, looking past the values of rollouts that were rolled back."""
-    writes = others.to(key)
+    writes = others.of_key(key)
     withdrawn = [other for other in writes if other["withdrawn"]]
     while True:
         replaced = _origin(write["before_at"], writes)
@@ -78,7 +69,7 @@ def earlier_value(key: str, write: Write, others: Others) -> Any:
 def without_loosening(key: str, earlier: Any, current: Any, inherited: Config) -> Any:
     """The override nearest to `earlier` that allows nothing which `current` forbids.
 
-    Limits are left out, because a looser override would bite as soon as one is lifted.
+    Limits are left out, because a looser override would take effect as soon as one is lifted.
     """
     if key == "permission_mode":
         unset = inherited.get(key, DEFAULT_MODE)
