@@ -190,6 +190,7 @@ def test_a_members_rollout_passes_the_gates_of_a_members_edit(fleet, cluster):
     assert counted(member.roll_out({"workspace": others_folder})) == {"refused": 1}
 
 
+@pytest.mark.slow
 def test_a_provider_that_cannot_be_probed_refuses_its_own_sessions_only(make_cluster, tmp_path):
     broken = ScriptedAgent(tmp_path / "broken", crash=["initialize"])
     providers = {"scripted": scripted_agent.definition(), "broken": broken.definition()}
@@ -219,7 +220,7 @@ def test_every_action_is_audited(fleet):
     assert [edit["after"] for edit in edits] == [{"model": None}, LARGE]
 
 
-def test_repeating_a_postponed_tightening_makes_it_bite(fleet, tmp_path):
+def test_repeating_a_postponed_tightening_makes_it_take_effect(fleet, tmp_path):
     _, turn = fleet.busy(f"wait {tmp_path}/gate\nwrite out.txt", permission_mode="full_access")
     tight = {"permission_mode": "read_only"}
     assert counted(fleet.roll_out(tight, when="next_turn")) == {"deferred": 1}
