@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,6 +24,22 @@ def test_an_automatic_rollback_disables_the_tools_of_both_lists(earlier, current
     assert set(restored or ()) == {*(earlier or ()), *(current or ())}
     if set(current or ()) <= set(earlier or ()):
         assert restored == earlier
+
+
+@pytest.mark.parametrize(
+    ("key", "earlier", "current", "inherited", "restored"),
+    [
+        ("sandbox", None, True, {}, True),
+        ("sandbox", False, True, {}, True),
+        ("sandbox", True, False, {}, True),
+        ("sandbox", None, True, {"sandbox": True}, None),
+        ("network", ["a.org", "b.org"], ["a.org"], {}, ["a.org"]),
+        ("network", None, [], {"network": ["a.org"]}, []),
+        ("network", None, ["a.org"], {}, None),
+    ],
+)
+def test_an_automatic_rollback_opens_no_sandbox(key, earlier, current, inherited, restored):
+    assert without_loosening(key, earlier, current, inherited) == restored
 
 
 def test_nothing_leads_forward_from_a_rollback():

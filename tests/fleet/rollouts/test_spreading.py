@@ -205,6 +205,22 @@ def test_a_provider_that_cannot_be_probed_refuses_its_own_sessions_only(make_clu
     assert fleet.next_prompt(fine)["model"] == "large"
 
 
+def test_a_request_repeated_with_its_idempotency_key_makes_one_rollout(any_fleet):
+    fleet = any_fleet
+    session = fleet.stored()
+    body = {"selector": fleet.selector, "config": LARGE}
+    headers = {"Idempotency-Key": session["id"]}
+
+    first, second = (
+        ok(fleet.api.post("/v1/rollouts", json=body, headers=headers), 202) for _ in range(2)
+    )
+
+    made = [r for r in fleet.api.items("/v1/rollouts") if r["selector"]["labels"] == fleet.labels]
+    assert [rollout["id"] for rollout in made] == [first["id"]] == [second["id"]]
+    fleet.wait(first, "completed")
+    assert fleet.next_prompt(session)["model"] == "large"
+
+
 def test_every_action_is_audited(fleet):
     session = fleet.live()
     rollout = fleet.roll_out(LARGE, canary=1)

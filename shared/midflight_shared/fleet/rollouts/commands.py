@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement, case, func, insert, literal, select, true, update
+from sqlalchemy import ColumnElement, case, func, insert, literal, select, update
 
 from midflight.types import Page, Rollout, RolloutRequest, RolloutSession, Selector
 from midflight_shared.access.audit import audit
@@ -113,10 +113,9 @@ def _add_targets(tx: Tx, caller: Caller, rollout: RolloutRow, selector: Selector
 
 
 def _visible(caller: Caller) -> ColumnElement[bool]:
-    if caller.role != "member":
-        return true()
     # A name can be issued in several roles, and an admin's rollout reaches others' sessions.
-    return (ROLLOUTS.c.created_by == caller.name) & (ROLLOUTS.c.role == caller.role)
+    own = (ROLLOUTS.c.created_by == caller.name) & (ROLLOUTS.c.role == caller.role)
+    return caller.visible(own=own)
 
 
 def _find(tx: Tx, caller: Caller, rollout_id: str) -> RolloutRow:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 
 from midflight.types import Config
 from midflight_shared.access.callers import Caller
+from midflight_shared.access.roles import ADMIN_ROLE
 from midflight_shared.cluster.catalogs import Catalogs
 from midflight_shared.fleet.rollouts.assess import Assessment, assess
 from midflight_shared.fleet.rollouts.overlaps import (
@@ -123,7 +124,7 @@ class Editor:
 
     def _assess_undo(self, session: SessionRow, restored: Config) -> Assessment:
         # The values were stored once already, perhaps by an admin.
-        found = self._assess(session, restored, Caller(self.rollout.created_by, "admin"))
+        found = self._assess(session, restored, Caller(self.rollout.created_by, ADMIN_ROLE))
         if found.patch.accepted.get("workspace") not in (None, restored.get("workspace")):
             return Assessment(Result.REFUSED, new_report(workspace="it has become a link"))
         return found

@@ -10,7 +10,9 @@ from typing import Any
 
 from midflight.types import Config
 from midflight_shared.rules.derive import union
+from midflight_shared.rules.keys import patched
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
+from midflight_shared.rules.permissions import tightening
 from midflight_shared.store.tables.columns import Timing
 from midflight_shared.store.tables.rollouts import Write, Writes
 
@@ -77,4 +79,11 @@ def without_loosening(key: str, earlier: Any, current: Any, inherited: Config) -
             return current
     elif key == "disabled_tools" and set(current or ()) - set(earlier or ()):
         return current if set(earlier or ()) <= set(current) else union(earlier, current)
+    elif key in ("sandbox", "network") and _allows_more(key, earlier, current, inherited):
+        return current
     return earlier
+
+
+def _allows_more(key: str, override: Any, other: Any, inherited: Config) -> bool:
+    held, ceiling = (patched(inherited, {key: value}) for value in (override, other))
+    return key in tightening(held, ceiling)

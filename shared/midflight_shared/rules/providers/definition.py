@@ -4,7 +4,6 @@ import os.path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -14,19 +13,10 @@ from pydantic import (
 )
 
 from midflight import patterns
+from midflight.types.values import Text
 from midflight_shared.rules.modes import Mode, canonical_mode
 
-
-def _without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("must not hold a NUL character")
-    return text
-
-
-Text = Annotated[str, AfterValidator(_without_nul)]
-Word = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(_without_nul)
-]
+Word = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
 Variable = Annotated[str, StringConstraints(strip_whitespace=True, pattern=patterns.ANY_VARIABLE)]
 
 
