@@ -34,6 +34,7 @@ Behaviour, re-read whenever it changes. A KEY is model, effort or mode.
     legacy=True                 `models` and `modes` fields, and no config options
     resume="resume"             or "load" (replays the history) or "none"
     bare_resume=True            the reply to a resume or a load lists no options
+    rejected_keys=[KEY]         with such an API key, `session/new` fails and repeats the key
     login=True                  advertises a way to log in
     cost="carry"                the cumulative cost carries on in a new process, or "reset"s
     http_mcp=True, images=True  capabilities
@@ -46,6 +47,7 @@ A turn uses `TURN_USAGE`. Each line of a prompt is a command; a prompt with none
     sleep SECONDS        wait PATH           (both end early, with the turn, on a cancel)
     write PATH [TEXT]    asks first, as the mode requires; says "wrote", "denied" or "read-only"
     ask [KIND,KIND]      asks in any mode, with these options; says the kind chosen
+    ask_for TOOL         likewise, about a call of this tool
     settings             says "model=small effort=medium mode=default"
     history              says the earlier prompts, as a JSON list
     env                  says its environment, as a JSON object

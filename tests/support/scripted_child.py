@@ -153,6 +153,8 @@ class Agent:
         return {"protocolVersion": 1, **greeting}
 
     def on_new(self, params):
+        if (key := os.environ.get("SCRIPTED_API_KEY")) in self.behaviour.get("rejected_keys", ()):
+            raise Refusal(f"Invalid API key: {key}", -32000)
         self.session, self.mcp_servers = os.urandom(8).hex(), params["mcpServers"]
         return {"sessionId": self.session, **self.offer()}
 
@@ -311,6 +313,9 @@ class Turn:
 
     def do_ask(self, kinds):
         self.do_echo(self.ask(tool_call("ask"), kinds or PERMISSION_KINDS))
+
+    def do_ask_for(self, tool):
+        self.do_echo(self.ask(tool_call(tool), PERMISSION_KINDS))
 
     def ask(self, call, kinds):
         kinds = kinds.split(",")

@@ -77,7 +77,7 @@ def assess(
         for key, value in patch.accepted.items()
         if (why := why_overruled(key, value, desired, desired))
     }
-    report = new_report(**patch.unsupported, **limited)
+    report = new_report(**(patch.warnings | patch.unsupported | limited))
     report["unsupported"] = list(patch.unsupported)
     report["diff"] = {k: {"before": before.get(k), "after": desired.get(k)} for k in changed}
 

@@ -23,7 +23,6 @@ from midflight_shared.fleet.rollouts.states import (
     status_of,
 )
 from midflight_shared.fleet.selection import NOT_OPEN, selected, unknown_ids
-from midflight_shared.ids import new_id
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import check_patch
 from midflight_shared.sessions.gates import (
@@ -77,7 +76,7 @@ def create_rollout(tx: Tx, caller: Caller, request: RolloutRequest) -> Rollout:
     check_request(tx, caller, request)
     asked = request.model_dump(exclude={"dry_run"})
     unnumbered = RolloutRow(
-        id=new_id("rol"),
+        id=tx.new_id("rol"),
         created_by=caller.name,
         role=caller.role,
         created_at=tx.now,

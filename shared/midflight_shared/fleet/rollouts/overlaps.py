@@ -10,7 +10,6 @@ from typing import Any
 
 from midflight.types import Config
 from midflight_shared.rules.derive import union
-from midflight_shared.rules.keys import patched
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
 from midflight_shared.rules.permissions import tightening
 from midflight_shared.store.tables.columns import Timing
@@ -85,5 +84,5 @@ def without_loosening(key: str, earlier: Any, current: Any, inherited: Config) -
 
 
 def _allows_more(key: str, override: Any, other: Any, inherited: Config) -> bool:
-    held, ceiling = (patched(inherited, {key: value}) for value in (override, other))
+    held, ceiling = (inherited if value is None else {key: value} for value in (override, other))
     return key in tightening(held, ceiling)

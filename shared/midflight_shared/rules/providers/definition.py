@@ -4,6 +4,7 @@ import os.path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -13,10 +14,20 @@ from pydantic import (
 )
 
 from midflight import patterns
-from midflight.types.values import Text
+from midflight.types.values import Line, Text
 from midflight_shared.rules.modes import Mode, canonical_mode
 
-Word = Annotated[Text, StringConstraints(strip_whitespace=True, min_length=1)]
+
+def _mountable(path: str) -> str:
+    path = os.path.normpath(os.path.expanduser(path))
+    if not os.path.isabs(path):
+        raise ValueError("must be an absolute path")
+    if not path.strip("/"):
+        raise ValueError("must not be /, which would show a sandbox every file")
+    return path
+
+
+Word = Line
 Variable = Annotated[str, StringConstraints(strip_whitespace=True, pattern=patterns.ANY_VARIABLE)]
 
 
@@ -30,6 +41,10 @@ class ProviderDefinition(BaseModel):
     requires_model: bool | None = None
     user: Word | None = None
     modes: dict[Mode, Word] = {}
+    mounts: list[Annotated[Word, AfterValidator(_mountable)]] = []
+    base_url: Annotated[Word, Field(pattern=patterns.WEB_ADDRESS)] | None = None
+    base_url_env: Variable | None = None
+    slash_commands: list[Word] | None = None
 
     @field_validator("kind", mode="before")
     @classmethod
@@ -62,6 +77,9 @@ class ProviderDefinition(BaseModel):
     def _check_against_kind(self) -> Self:
         if self.kind == "acp" and not self.command:
             raise ValueError("an acp provider needs `command`")
-        if self.kind != "acp" and self.modes:
-            raise ValueError("`modes` is for acp providers only")
+        for name in ("modes", "base_url", "base_url_env", "slash_commands"):
+            if self.kind != "acp" and getattr(self, name):
+                raise ValueError(f"`{name}` is for acp providers only")
+        if self.base_url and not self.base_url_env:
+            raise ValueError("`base_url` needs `base_url_env`, the variable that receives it")
         return self

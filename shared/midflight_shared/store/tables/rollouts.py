@@ -57,7 +57,7 @@ class RolloutRow(SQLModel, table=True):
         partial_index("rollouts_on_trial", "id", where=ON_TRIAL),
     )
 
-    # The order of rollouts. The database counts it up, since ids come from the nodes' clocks.
+    # The order of rollouts. The database counts it up, since ids follow a clock, which can go back.
     number: int = Field(default=None, primary_key=True)
     id: str = Field(index=True, unique=True)
     selector: dict[str, Any] = Field(sa_type=Json)
