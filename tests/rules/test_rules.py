@@ -6,8 +6,9 @@ from midflight.types import Model
 from midflight_shared.errors import InvalidConfig
 from midflight_shared.rules.buckets import Outcome, sort_into_buckets
 from midflight_shared.rules.catalog import catalog_problems
-from midflight_shared.rules.derive import Limits, ceiling_mid_turn, derive
+from midflight_shared.rules.derive import ceiling_mid_turn, derive
 from midflight_shared.rules.keys import MODE_LIMIT, check_patch, differing, patched
+from midflight_shared.rules.limits import Limits
 from midflight_shared.rules.modes import MODES, rank
 from midflight_shared.rules.permissions import permissions
 from midflight_shared.rules.providers import BUILT_IN, traits_of

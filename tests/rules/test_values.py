@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from midflight_shared.rules import network
-from midflight_shared.rules.derive import Limits, derive
+from midflight_shared.rules.derive import derive
 from midflight_shared.rules.keys import parse_value
+from midflight_shared.rules.limits import Limits
 from midflight_shared.rules.permissions import tightening
 from midflight_shared.rules.providers import BUILT_IN, traits_of
 from midflight_shared.rules.providers.traits import Traits

@@ -14,7 +14,7 @@ from midflight_shared.rules.keys import MODE_LIMIT, parse_value, warnings_of
 from midflight_shared.rules.modes import LOOSEST_MODE
 from midflight_shared.rules.permissions import tightening
 from midflight_shared.rules.providers import MODE_SPELLINGS
-from midflight_shared.sessions.derivation import allows_provider, policy_limits, policy_of
+from midflight_shared.sessions.limits import allows_provider, policy_limits, policy_of
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.fleet import CLUSTER, ClusterRow
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow

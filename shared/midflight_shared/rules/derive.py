@@ -5,25 +5,10 @@ from dataclasses import dataclass
 
 from midflight.types import Config
 from midflight_shared.rules.keys import MODE_LIMIT
-from midflight_shared.rules.modes import DEFAULT_MODE, LOOSEST_MODE, loosest_within, tightest
+from midflight_shared.rules.limits import Limits, clamp
+from midflight_shared.rules.modes import DEFAULT_MODE, LOOSEST_MODE, tightest
 from midflight_shared.rules.permissions import PERMISSION_KEYS
 from midflight_shared.rules.providers.traits import Traits
-
-
-@dataclass(frozen=True)
-class Limits:
-    mode: str | None = None
-    tools: tuple[str, ...] = ()
-    sandbox: bool = False
-
-    @classmethod
-    def of_agent(cls, config: Config) -> "Limits":
-        tools = tuple(config.get("disabled_tools", ()))
-        return cls(config.get(MODE_LIMIT), tools, bool(config.get("sandbox")))
-
-    def __and__(self, other: "Limits") -> "Limits":
-        mode = tightest(self.mode, other.mode)
-        return Limits(mode, self.tools + other.tools, self.sandbox or other.sandbox)
 
 
 @dataclass(frozen=True)
@@ -42,18 +27,6 @@ def derive(
     limits = Limits.of_agent(agent) & policy
     config = clamp(wanted, limits, traits)
     return Derived(config, _problem(config, limits, traits))
-
-
-def clamp(config: Config, limits: Limits, traits: Traits) -> Config:
-    clamped = dict(config)
-    if "permission_mode" in config:
-        bound = tightest(config["permission_mode"], limits.mode)
-        clamped["permission_mode"] = loosest_within(bound, traits.modes) or bound
-    if limits.tools:
-        clamped["disabled_tools"] = union(config.get("disabled_tools", ()), limits.tools)
-    if limits.sandbox:
-        clamped["sandbox"] = True
-    return clamped
 
 
 def union(*lists: Iterable[str]) -> list[str]:

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select
 
 from midflight.types import Config, ConfigChanged, SessionInvalidated
-from midflight_shared.rules.derive import Limits, ceiling_mid_turn, derive
+from midflight_shared.rules.derive import ceiling_mid_turn, derive
 from midflight_shared.rules.keys import MODE_LIMIT, differing
+from midflight_shared.rules.limits import Limits
 from midflight_shared.rules.permissions import forbids, permissions
 from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.rules.verdicts import drift
+from midflight_shared.sessions.limits import allows_provider, policy_limits, policy_of
 from midflight_shared.sessions.transitions import cancel_queued, pending_approvals, resolve_approval
 from midflight_shared.store.tables.columns import Timing
 from midflight_shared.store.tables.fleet import (
     AGENTS,
-    CLUSTER,
     SECRETS,
     AgentRow,
     ClusterRow,
@@ -26,15 +27,7 @@ from midflight_shared.store.unit import Tx
 
 _TICK_SECONDS = 1e-6
 
-_POLICY = select(
-    CLUSTER.c.max_permission_mode,
-    CLUSTER.c.disabled_tools,
-    CLUSTER.c.require_sandbox,
-    CLUSTER.c.allowed_providers,
-    CLUSTER.c.revision,
-    CLUSTER.c.updated_by,
-    CLUSTER.c.updated_at,
-)
+
 AGENT = select(AGENTS).where(AGENTS.c.name == bindparam("name"))
 SECRET = select(SECRETS).where(SECRETS.c.name == bindparam("name"), SECRETS.c.sealed.is_not(None))
 
@@ -55,19 +48,6 @@ class Derivation:
     def matches(self, session: SessionRow) -> bool:
         ours = (self.config, self.secret_versions, self.invalid_reason)
         return ours == (session.config, session.secret_versions, session.invalid_reason)
-
-
-def policy_of(tx: Tx) -> ClusterRow:
-    return tx.once("policy", lambda: tx.all(ClusterRow, _POLICY)[0])
-
-
-def policy_limits(policy: ClusterRow, provider: str) -> Limits:
-    tools = tuple(policy.disabled_tools.get(provider, ()))
-    return Limits(policy.max_permission_mode, tools, policy.require_sandbox)
-
-
-def allows_provider(policy: ClusterRow, provider: str) -> bool:
-    return policy.allowed_providers is None or provider in policy.allowed_providers
 
 
 def agent_named(tx: Tx, name: str) -> AgentRow | None:
