@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 from tests.support.api import ok
 from tests.support.sessions import HeldTurn, problem, scripted
+from tests.support.waiting import eventually
 
 
 def path_of(turn):
@@ -66,3 +68,21 @@ def test_unknown_query_parameters_are_named_in_a_safe_header(api):
     assert ignored("/v1/sessions/none?a%0D%0Ab,%C3%A9=1") == "a%0D%0Ab%2C%C3%A9"
     assert ignored("/health?x=1") == "x"
     assert len(ignored("/v1/me?" + "&".join(f"p{n}=1" for n in range(3000)))) < 1100
+
+
+@pytest.mark.slow
+def test_a_retried_prompt_reads_its_turns_events_without_holding_the_session(shared_clusters):
+    cluster = shared_clusters.get("double", "postgres")
+    api, key = cluster.api, {"Idempotency-Key": "once"}
+    session, _ = scripted(api)
+    prompt = "echo begun\nsleep 600"
+    turn = api.prompt(session, prompt, key)
+    eventually(lambda: api.turn(turn)["text"])
+    blocked_reads = "SELECT 1 FROM pg_locks WHERE relation = 'events'::regclass AND NOT granted"
+    with ThreadPoolExecutor() as pool, psycopg.connect(cluster.database_url) as sql:
+        sql.execute("LOCK TABLE events")
+        retry = pool.submit(api.prompt, session, prompt, key)
+        eventually(lambda: sql.execute(f"{blocked_reads} AND mode = 'AccessShareLock'").fetchone())
+        sql.execute("SELECT 1 FROM sessions WHERE id = %s FOR UPDATE NOWAIT", [session["id"]])
+    assert (retry.result()["id"], retry.result()["text"]) == (turn["id"], "begun")
+    api.close_session(session)

@@ -1,10 +1,14 @@
+import json
 import uuid
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from midflight_shared.store.titles import title_of
+from tests.compatibility.test_releases import restore
 from tests.support.api import ok
+from tests.support.cluster import migrate, run_sql
 from tests.support.sessions import problem, scripted
 
 
@@ -45,3 +49,12 @@ def test_a_title_and_labels_are_set_audited_and_guarded_by_the_etag(api):
     assert ok(api.patch(path, json={"title": None}))["title"] == "hello"
     for bad in ({}, {"titel": "x"}, {"title": "x" * 201}, {"title": "\x00"}):
         problem(api.patch(path, json=bad), 400, "invalid_request")
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_released_sessions_get_the_title_of_their_first_prompt(database, tmp_path):
+    url = migrate(restore(database, tmp_path))
+    first = dict(run_sql(url, "SELECT session_id, prompt FROM turns ORDER BY position DESC"))
+    titled = dict(run_sql(url, "SELECT id, title FROM sessions WHERE folded_title IS NOT NULL"))
+    assert titled
+    assert titled == {id_: title_of(json.loads(prompt)) for id_, prompt in first.items()}

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.console.pages import button, field, send, transcript
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -30,11 +31,10 @@ def test_discarded_text_goes_and_retries_and_notices_are_shown(visit, api):
     ]
     streams = []
     page = visit(api)
-    page.route("**/events*", lambda route: streams.append(route))
+    page.route("**/v1/sessions/*/events*", lambda route: streams.append(route))
     page.goto(f"/#/sessions/{api.create_session()['id']}")
     for part, last_words in ((frames[:5], "void"), (frames[5:], "Approved.")):
-        while not streams:
-            page.wait_for_timeout(50)
+        eventually(lambda: page.wait_for_timeout(20) or streams)  # routes run only in page calls
         streams.pop().fulfill(body="".join(part), content_type="text/event-stream")
         expect(transcript(page)).to_contain_text(last_words)
     expect(page.locator("[data-kind=message]")).to_have_text(["Kept.", "Approved."])
