@@ -53,7 +53,6 @@ CanRead = Annotated[Context, Depends(_ContextFor(Permission.READ))]
 CanSeeAll = Annotated[Context, Depends(_ContextFor(Permission.SEE_ALL))]
 CanWork = Annotated[Context, Depends(_ContextFor(Permission.WORK))]
 CanAdminister = Annotated[Context, Depends(_ContextFor(Permission.ADMINISTER))]
-Anyone = Annotated[Context, Depends(_ContextFor(Permission.READ))]
 
 Paged = Annotated[Window, Depends(_window)]
 Idempotent = Annotated[Idempotency, Depends(_idempotency)]

@@ -45,8 +45,6 @@ class GuardedRoute(APIRoute):
             node: Node = request.app.state.node
             caller = await _identify(node, request)
             authorize(caller, permission)
-            if request.method != "GET":
-                authorize(caller, Permission.WORK)
             if "\x00" in request.scope["path"] or b"%00" in request.scope["query_string"]:
                 raise Refusal(400, "invalid_request", "The URL contains NUL.")
             request.state.caller = caller

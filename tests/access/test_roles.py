@@ -19,6 +19,8 @@ def test_every_route_declares_a_permission_and_none_writes_with_a_readers():
     for route in guarded:
         assert isinstance(route, GuardedRoute), route.path
         assert route.permission, route.path
+        if route.methods != {"GET"}:
+            assert route.permission in (Permission.WORK, Permission.ADMINISTER), route.path
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from midflight_shared.sessions.derivation import refresh
 from midflight_shared.sessions.gates import require_provider
 from midflight_shared.sessions.placement import place
 from midflight_shared.sessions.replies import reply_fields
-from midflight_shared.sessions.transitions import TURN, Ending, end_turn, next_turn
+from midflight_shared.sessions.transitions import TURN, TURN_STATE, Ending, end_turn, next_turn
 from midflight_shared.store.paging import PAGE_BYTES, Window, read_page
 from midflight_shared.store.rows import columns_of, row_from
 from midflight_shared.store.tables.sessions import SessionRow
@@ -116,7 +116,8 @@ def _check_admission(tx: Tx, session: SessionRow, prompt: Prompt) -> None:
 
 
 def _find_turn(tx: Tx, session: SessionRow, turn_id: str) -> TurnRow:
-    turn = tx.first(TurnRow, TURN, id=turn_id)
+    """A write gets it without its prompt and text, which are too large to load under a lock."""
+    turn = tx.first(TurnRow, TURN_STATE if tx.writing else TURN, id=turn_id)
     if turn is None or turn.session_id != session.id:
         raise NotFound("turn", turn_id)
     return turn

@@ -1,7 +1,7 @@
 // The ways to start a session.
 
 import { api, path } from "../api/http.js";
-import { newIdempotencyKey, sendPrompt } from "../api/sessions.js";
+import { sendPrompt } from "../api/sessions.js";
 import { h } from "../lib/dom.js";
 import { parseLabels } from "../lib/format.js";
 import { button, formDialog } from "../ui/actions.js";
