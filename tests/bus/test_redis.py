@@ -9,6 +9,8 @@ from tests.support.relay import Relay
 from tests.support.rig import SHORT_LEASE, is_gapless
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 CLUSTER = {"workers": 2, "settings": SHORT_LEASE}
 
 

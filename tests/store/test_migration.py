@@ -10,7 +10,7 @@ from tests.support.up import Up, add_foreign_table
 from tests.support.waiting import DEADLINE
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def url(request, tmp_path):
     """An empty database."""
     if request.param == "sqlite":

@@ -15,7 +15,7 @@ from midflight_shared.store.tables.turns import TURNS
 from tests.support.servers import shared_postgres
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def connection(request, tmp_path):
     url = f"sqlite:///{tmp_path}/test.db"
     if request.param == "postgres":

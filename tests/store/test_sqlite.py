@@ -3,10 +3,14 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.support.cluster import run_midflight
 from tests.support.rig import is_gapless
 from tests.support.servers import free_port
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 # The others have a fifth of this to renew in, once a frozen worker has been killed.
 CLUSTER = {"workers": 2, "settings": {"LEASE_SECONDS": 8, "SQL_TIMEOUT_SECONDS": 2}}

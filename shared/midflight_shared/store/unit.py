@@ -164,7 +164,7 @@ class Tx:
         for table, rows in self._inserts.items():
             self.insert(table, *rows)
         batches = {
-            session_id: frame(drafts, self._sessions[session_id].last_event_id)
+            session_id: frame(drafts, self._sessions[session_id].last_event_id, self.now)
             for session_id, drafts in self._drafts.items()
         }
         self.insert(EVENTS, *({"session_id": id_, **b._asdict()} for id_, b in batches.items()))
