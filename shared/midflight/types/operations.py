@@ -17,6 +17,10 @@ class Worker(BaseModel):
     capacity: int
     providers: list[str]
     started_at: datetime
+    shortage: str | None = Field(
+        None, description="What its host lacks, while that holds `capacity` down."
+    )
+    sandbox_problem: str | None = Field(None, description="Why it cannot make a sandbox, if so.")
 
 
 class Overview(BaseModel):

@@ -22,7 +22,12 @@ _FINISH = (
     .where(JOBS.c.id == bindparam("_id"), JOBS.c.result.is_(None))
     .returning(JOBS.c.created_at)
 )
-OPEN_JOBS = select(JOBS).where(JOBS.c.worker_id == bindparam("worker_id"), JOBS.c.result.is_(None))
+# The one kind that a session carries: its actor's next pass ends it, or else its release does.
+_RECONFIGURE = "reconfigure"
+# Those that a worker itself has yet to do.
+OPEN_JOBS = select(JOBS).where(
+    JOBS.c.worker_id == bindparam("worker_id"), JOBS.c.result.is_(None), JOBS.c.kind != _RECONFIGURE
+)
 
 
 def task_name(kind: str) -> str:
@@ -46,7 +51,7 @@ def ask_owner(tx: Tx, node: Node, session: SessionRow) -> str | None:
     """Have the owner reconcile the session and report an `Outcome`. None if it has no owner."""
     if not session.worker_id:
         return None
-    job = add_job(tx, node, "reconfigure", session.worker_id, session_id=session.id)
+    job = add_job(tx, node, _RECONFIGURE, session.worker_id, session_id=session.id)
     session.pending_jobs = [*session.pending_jobs, job.id]
     tx.wake(session, task_name(job.kind), job.id)
     tx.outbox.report_job("sent", job.id, None, task_name(job.kind), session.id)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import func, select
 
-from midflight.types import Worker
+from midflight.types import Config, Worker
 from midflight_shared.store.engine import database_time
 from midflight_shared.store.rows import columns_of, load
 from midflight_shared.store.tables.cluster import WORKERS, WorkerRow
@@ -20,17 +20,26 @@ _LOADS = (
 )
 
 
+def why_unable(worker: WorkerRow, provider: str, config: Config) -> str | None:
+    """Why the worker could not run such a session even if it had room, with the remedy."""
+    if problem := worker.providers.get(provider, "its operator's file does not define it"):
+        return f"Worker {worker.name} cannot run {provider}: {problem}"
+    if config.get("sandbox") and worker.sandbox_problem:
+        return f"Worker {worker.name} cannot make a sandbox: {worker.sandbox_problem}"
+    return None
+
+
 @dataclass(frozen=True)
 class Roster:
     live: list[WorkerRow]
     lapsed: list[WorkerRow]  # the lease ran out, whether or not a sweep has marked it lost
 
-    def able_to_run(self, provider: str) -> list[WorkerRow]:
-        return [
-            worker
-            for worker in self.live
-            if worker.status == "ready" and worker.providers.get(provider, "unknown") is None
-        ]
+    @property
+    def ready(self) -> list[WorkerRow]:
+        return [worker for worker in self.live if worker.status == "ready"]
+
+    def able_to_run(self, provider: str, config: Config | None = None) -> list[WorkerRow]:
+        return [worker for worker in self.ready if not why_unable(worker, provider, config or {})]
 
 
 def roster(tx: Tx) -> Roster:

@@ -3,17 +3,17 @@
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 
 import redis
-from sqlalchemy import delete, select, text, update
+from sqlalchemy import delete, select, update
 
 from midflight_shared.bus.messages import Outbox, session_queue, worker_queue
 from midflight_shared.cluster.jobs import OPEN_JOBS, finish_job
 from midflight_shared.cluster.workers import loads, roster
 from midflight_shared.node import Node
-from midflight_shared.sessions.placement import place, release
+from midflight_shared.operations.waiting_line import place_waiting
+from midflight_shared.sessions.placement import release
 from midflight_shared.store.engine import database_time
 from midflight_shared.store.tables.cluster import JOBS, WORKERS, JobRow, WorkerRow
 from midflight_shared.store.tables.sessions import CLIENTS, SESSIONS
@@ -24,46 +24,27 @@ log = logging.getLogger(__name__)
 _BATCH = 50
 _KEEP_JOBS_SECONDS = 600
 _KEEP_LOST_WORKERS_SECONDS = 3600
-_UNPLACED = (
-    select(SESSIONS.c.id, SESSIONS.c.provider)
-    .where(text("worker_id IS NULL AND queued_turns > 0"))
-    .order_by(SESSIONS.c.id)
-)
 
 
-@dataclass(frozen=True)
-class _Findings:
-    expired: list[WorkerRow]
-    absent_owners: set[str]
-    placeable: list[str]
-    crowded_out: list[str]
+async def sweep(node: Node) -> None:
+    await recover_lost_workers(node)
+    await place_waiting(node)
 
 
-async def sweep(node: Node) -> list[str]:
-    """Returns the provider of each session that still waits for a worker."""
-    found = await node.read(_survey)
-    for worker in found.expired:
+async def recover_lost_workers(node: Node) -> None:
+    expired, absent_owners = await node.read(_survey)
+    for worker in expired:
         await node.write(partial(_declare_lost, worker=worker))
-    for worker_id in found.absent_owners:
+    for worker_id in absent_owners:
         while await node.write(partial(_take_sessions, worker_id=worker_id)):
             pass
-    for start in range(0, len(found.placeable), _BATCH):
-        await node.write(partial(_place_waiting, ids=found.placeable[start : start + _BATCH]))
-    return found.crowded_out
 
 
-def _survey(tx: Tx) -> _Findings:
-    load, workers = loads(tx), roster(tx)
-    room = {worker.id: worker.capacity - load[worker.id] for worker in workers.live}
-    placeable, crowded_out = [], []
-    for session_id, provider in tx.connection.execute(_UNPLACED):
-        if worker := next((w for w in workers.able_to_run(provider) if room[w.id] > 0), None):
-            room[worker.id] -= 1
-            placeable.append(session_id)
-        else:
-            crowded_out.append(provider)
+def _survey(tx: Tx) -> tuple[list[WorkerRow], set[str]]:
+    """The workers whose lease has run out unnoticed, and the owners that are not live."""
+    owners, workers = loads(tx).keys(), roster(tx)
     expired = [worker for worker in workers.lapsed if worker.status != "lost"]
-    return _Findings(expired, load.keys() - room.keys(), placeable, crowded_out)
+    return expired, owners - {worker.id for worker in workers.live}
 
 
 def _declare_lost(tx: Tx, worker: WorkerRow) -> None:
@@ -79,8 +60,7 @@ def abandon_jobs(tx: Tx, worker_id: str, worker_name: str) -> None:
     """Fail the jobs that a worker will never do. Those of its sessions end with their release."""
     failure = {"error": f"Worker {worker_name} is gone.", "code": "worker_lost"}
     for job in tx.all(JobRow, OPEN_JOBS, worker_id=worker_id):
-        if "session_id" not in job.arguments:
-            finish_job(tx, job.id, worker_name, failure)
+        finish_job(tx, job.id, worker_name, failure)
     tx.outbox.dropped_queues.append(worker_queue(worker_id))
 
 
@@ -94,12 +74,6 @@ def _take_sessions(tx: Tx, worker_id: str) -> bool:
         if session.worker_id == worker_id:
             release(tx, session, "worker_lost")
     return bool(sessions)
-
-
-def _place_waiting(tx: Tx, ids: list[str]) -> None:
-    for session in tx.lock(ids, skip_locked=True):
-        if session.queued_turns and not session.worker_id:
-            place(tx, session)
 
 
 async def drop_unowned_queues(node: Node) -> None:

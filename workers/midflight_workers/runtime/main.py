@@ -10,7 +10,6 @@ from functools import partial
 
 import uvloop
 
-from midflight_shared.cluster.workers import roster
 from midflight_shared.errors import DatabaseUnavailable, StartupError
 from midflight_shared.logs import configure_logs
 from midflight_shared.node import Node
@@ -26,6 +25,7 @@ from midflight_workers.providers.registry import provider_class
 from midflight_workers.runtime.consumer import Consumer
 from midflight_workers.runtime.incarnation import Runtime
 from midflight_workers.runtime.lease import LeaseLost
+from midflight_workers.runtime.write_failures import try_storing_events
 
 log = logging.getLogger(__name__)
 
@@ -79,15 +79,16 @@ class _Worker:
             tidy = partial(drop_unowned_queues, self._node)
             tidying = asyncio.create_task(every(settings.lease_seconds, tidy))
             while await self._await_database():
-                await self._incarnate(Runtime(self._node, consumer, self._name), providers)
+                runtime = Runtime(self._node, consumer, self._name, providers, None)
+                await self._incarnate(runtime, providers)
             tidying.cancel()
             await consumer.stop()
 
     async def _await_database(self) -> bool:
-        """False once the worker should stop."""
+        """Takes no lease until it could store a session's events. False once it should stop."""
         while not self._stop.is_set():
             with suppress(DatabaseUnavailable):
-                await self._node.read(roster)
+                await self._node.write(try_storing_events)
                 break
             await asyncio.sleep(_RETRY_SECONDS)
         return not self._stop.is_set()

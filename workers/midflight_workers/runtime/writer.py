@@ -1,26 +1,29 @@
 """Group commit: every write that this worker's sessions make, in as few transactions as can be.
 
 Each write locks its session's row and checks the owner and the epoch, so a worker that has lost a
-session cannot change it. While the database is away, writes wait and are tried again.
+session cannot change it. While the database is away, writes wait and are tried again. A write that
+cannot succeed is refused, with everything that follows it in the same queue, and harms no other.
 """
 
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from midflight_shared.bus.messages import Outbox
 from midflight_shared.ids import new_id
 from midflight_shared.node import Node
 from midflight_shared.store.database import Database
-from midflight_shared.store.engine import OUTAGES, cause_of
+from midflight_shared.store.engine import cause_of
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
+from midflight_workers.runtime.write_failures import WriteRefused, is_outage, reclaim_space
 from midflight_workers.session.writes import CONGESTED_BYTES, NotOwner, Operation, Step, WriteQueue
 
 log = logging.getLogger(__name__)
-
 
 _MOST_SESSIONS = 100  # in one transaction, which holds all their locks
 _RETRY_SECONDS = 0.2
@@ -33,18 +36,28 @@ class _Entry:
     steps: list[Step]
     results: list[Any] = field(default_factory=list)
     epoch: int | None = None
-    error: Exception | None = None
+    error: NotOwner | None = None
     locked_out: bool = False
 
 
 class Writer:
-    def __init__(self, node: Node, worker_id: str) -> None:
+    def __init__(self, node: Node, worker_id: str, on_refusal: Callable[[str], None]) -> None:
+        """`on_refusal` gets the session's id, since nobody waits for the write of an event."""
         self._node = node
         self._worker_id = worker_id
+        self._on_refusal = on_refusal
         self._database = Database(node.settings, node.send, threads=1)
         self._scheduled: dict[WriteQueue, None] = {}
+        self._refused: WeakKeyDictionary[WriteQueue, WriteRefused] = WeakKeyDictionary()
+        self._locked_out_since: dict[WriteQueue, float] = {}
+        self._trying_since: float | None = None
         self._has_work = asyncio.Event()
         self._stopped = False
+
+    @property
+    def stalled_seconds(self) -> float:
+        """How long it has had writes, and the database has taken none."""
+        return time.monotonic() - self._trying_since if self._trying_since else 0
 
     def schedule(self, writes: WriteQueue) -> None:
         self._scheduled[writes] = None
@@ -55,8 +68,12 @@ class Writer:
         try:
             while True:
                 await self._has_work.wait()
-                entries = self._take()
+                if not (entries := self._take()):
+                    continue
+                self._trying_since = self._trying_since or time.monotonic()
                 await loop.run_in_executor(self._database.threads, self._commit, entries)
+                if not all(isinstance(entry.error, WriteRefused) for entry in entries):
+                    self._trying_since = None
                 for entry in entries:
                     self._settle(entry)
                 if all(entry.locked_out for entry in entries):
@@ -69,49 +86,52 @@ class Writer:
         entries = []
         for writes in list(self._scheduled)[:_MOST_SESSIONS]:
             del self._scheduled[writes]
-            entries.append(_Entry(writes, writes.steps))
+            entry = _Entry(writes, writes.steps, error=self._refused.get(writes))
             writes.steps, writes.waiting_bytes = [], 0
+            if entry.error:
+                _answer(entry)
+            else:
+                entries.append(entry)
         if not self._scheduled:
             self._has_work.clear()
         return entries
 
     def _settle(self, entry: _Entry) -> None:
         writes = entry.writes
+        since = self._locked_out_since.pop(writes, None)
         if entry.locked_out:
-            writes.steps[:0] = entry.steps
-            self.schedule(writes)
-            return
-        if writes.waiting_bytes <= CONGESTED_BYTES:
-            writes.has_room.set()
-        writes.epoch = writes.epoch or entry.epoch
-        results = iter(entry.results)
-        for step in entry.steps:
-            if isinstance(step, Operation):
-                result = next(results, None)
-                if step.result.cancelled():
-                    continue
-                if entry.error:
-                    step.result.set_exception(entry.error)
-                else:
-                    step.result.set_result(result)
-
-    def _commit(self, entries: list[_Entry]) -> None:
-        try:
-            self._node.send(self._commit_through_outages(entries))
-        except Exception as error:
-            if len(entries) == 1:
-                about = {"session_id": entries[0].writes.session_id}
-                log.exception("A write failed", extra=about)
-                entries[0].error = error
+            since = since or time.monotonic()
+            if time.monotonic() - since < self._node.settings.lease_seconds:
+                self._locked_out_since[writes] = since
+                writes.steps[:0] = entry.steps
+                self.schedule(writes)
                 return
-            for entry in entries:  # one session's bad write must not fail the others
-                self._commit([entry])
+            entry.error = WriteRefused("another client keeps the session's row locked")
+        if isinstance(entry.error, WriteRefused):
+            self._refused[writes] = entry.error
+            self._on_refusal(writes.session_id)
+        writes.epoch = writes.epoch or entry.epoch
+        _answer(entry)
+
+    def _commit(self, entries: list[_Entry], *, last_try: bool = False) -> None:
+        try:
+            outbox = self._commit_through_outages(entries)
+        except Exception as error:
+            reclaim_space(self._database, error)
+            for entry in entries:
+                if last_try:
+                    _refuse(entry, error)
+                else:  # alone, since one session's bad write must not fail the others
+                    self._commit([entry], last_try=True)
+        else:
+            self._node.send(outbox)
 
     def _commit_through_outages(self, entries: list[_Entry]) -> Outbox:
         mark = new_id("write")
         in_doubt: Outbox | None = None
         warned = False
         while not self._stopped:
+            checking = in_doubt is not None
             try:
                 with self._database.unit(writing=True) as tx:
                     tx.as_owner = True
@@ -120,14 +140,17 @@ class Writer:
                     sessions = {s.id: s for s in tx.lock(ids, skip_locked=in_doubt is None)}
                     if in_doubt and any(s.write_mark == mark for s in sessions.values()):
                         return in_doubt  # the commit went through, though its reply was lost
-                    in_doubt = None
+                    in_doubt, checking = None, False
                     for entry in entries:
                         self._apply(tx, entry, sessions.get(entry.writes.session_id))
                     tx.flush(mark)
                     in_doubt = tx.outbox
                     tx.connection.commit()
                     return tx.outbox
-            except OUTAGES as error:
+            except Exception as error:
+                # What may have been committed cannot be called refused.
+                if not (checking or is_outage(error)):
+                    raise
                 if not warned:
                     log.warning("Writes are waiting for the database: %s", cause_of(error))
                 warned = True
@@ -149,3 +172,26 @@ class Writer:
                 entry.results.append(step.work(tx, session))
             elif session.worker_id == self._worker_id:
                 tx.append(session, step)
+
+
+def _refuse(entry: _Entry, error: Exception) -> None:
+    refusal = WriteRefused.by(error)
+    about = {"session_id": entry.writes.session_id}
+    trace = None if refusal.cause else error
+    log.error("A write failed: %s", refusal.cause or "a bug", exc_info=trace, extra=about)
+    entry.error, entry.locked_out = refusal, False
+
+
+def _answer(entry: _Entry) -> None:
+    if entry.writes.waiting_bytes <= CONGESTED_BYTES:
+        entry.writes.has_room.set()
+    results = iter(entry.results)
+    for step in entry.steps:
+        if isinstance(step, Operation):
+            result = next(results, None)
+            if step.result.cancelled():
+                continue
+            if entry.error:
+                step.result.set_exception(entry.error)
+            else:
+                step.result.set_result(result)
