@@ -8,6 +8,7 @@ from functools import partial
 import redis
 from sqlalchemy import delete, select, update
 
+from midflight_shared.access.idempotency import forget_old_keys
 from midflight_shared.bus.messages import Outbox, session_queue, worker_queue
 from midflight_shared.cluster.jobs import OPEN_JOBS, finish_job
 from midflight_shared.cluster.workers import loads, roster
@@ -96,6 +97,7 @@ def _owned_queues(tx: Tx) -> set[str]:
 
 
 def forget_the_old(tx: Tx) -> None:
+    forget_old_keys(tx)
     now = tx.now
     long_lost = WORKERS.c.expires_at < database_time() - _KEEP_LOST_WORKERS_SECONDS
     for statement in (

@@ -3,7 +3,7 @@
 from sqlalchemy import bindparam, select, text
 
 from midflight.types import Config, SessionClosed
-from midflight.types.events import SessionNotice
+from midflight.types.events import OutputLost
 from midflight_shared.bus.messages import SWEEP, WAKE, Task, worker_queue
 from midflight_shared.cluster.jobs import finish_job
 from midflight_shared.cluster.workers import Roster, loads, roster, why_unable
@@ -131,8 +131,7 @@ def release_after_failed_write(tx: Tx, session: SessionRow, cause: str) -> None:
     With no turn running the next one fails, since its dispatch may be what cannot be stored.
     """
     detail = f"A write to the database failed ({cause})."
-    lost = SessionNotice(code="output_lost", detail=f"{detail} Its process was stopped.")
-    tx.emit(session, lost, session.running_turn)
+    tx.emit(session, OutputLost(reason=detail), session.running_turn)
     running = session.running_turn and tx.first(TurnRow, TURN, id=session.running_turn)
     if turn := running or next_turn(tx, session):
         end_turn(tx, session, turn, Ending(TurnStatus.FAILED, "write_failed", detail, text=None))

@@ -41,6 +41,7 @@ class Runtime:
         )
         self._node = node
         self._consumer = consumer
+        self._check_seconds = node.settings.lease_seconds / 10
         self._actors = actors = Actors(node, worker, consumer, self.lease.watchdog, self._spawn)
         kinds = job_kinds(node, actors.launcher, actors.agent_edits)
         self._jobs = Jobs(node, worker, kinds, self._spawn)
@@ -65,7 +66,7 @@ class Runtime:
                     self._at_sweeps_and_when(self._work_due, self._find_own_work),
                     self._at_sweeps_and_when(places.changed, places.serve_the_line),
                     every(node.settings.sweep_seconds, lambda: recover_lost_workers(node)),
-                    every(self.lease.renew_seconds, self._check_hearing),
+                    every(self._check_seconds, self._check_hearing),
                     every(_HOUSEKEEPING_SECONDS, self._keep_house),
                 ):
                     chores.create_task(chore)
@@ -109,10 +110,11 @@ class Runtime:
         The limits are longer than any outage that the lease itself rides out.
         """
         settings = self._node.settings
-        longest_look = settings.lease_seconds + 2 * settings.sql_timeout_seconds
+        longest_stall = settings.lease_seconds + settings.urgent_sql_seconds + 2  # to reconnect
+        longest_look = longest_stall + 2 * settings.sql_timeout_seconds
         while True:
-            await asyncio.sleep(self.lease.renew_seconds)
-            if self._actors.writer.stalled_seconds > settings.lease_seconds:
+            await asyncio.sleep(self._check_seconds)
+            if self._actors.writer.stalled_seconds > longest_stall:
                 raise LeaseLost("the database takes none of its sessions' writes")
             if time.monotonic() - self._looked_at > longest_look:
                 raise LeaseLost("it cannot read what its sessions need")
@@ -145,7 +147,7 @@ class Runtime:
             log.error("A task failed; the sweep will take its work up again", exc_info=error)
 
     def _hearing(self) -> bool:
-        return time.monotonic() - self._consumer.heard_at < 2 * self.lease.renew_seconds + 1
+        return time.monotonic() - self._consumer.heard_at < 2 * self._check_seconds + 1
 
     async def _check_hearing(self) -> None:
         self._consumer.check_hearing()

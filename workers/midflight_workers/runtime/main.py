@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 import uvloop
+from sqlalchemy.exc import DBAPIError
 
 from midflight_shared.errors import DatabaseUnavailable, StartupError
 from midflight_shared.logs import configure_logs
@@ -21,6 +22,7 @@ from midflight_shared.settings import Settings
 from midflight_shared.tuning import exit_soon, tune_process
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.account import Account
+from midflight_workers.execution.sandbox.trial import why_no_sandbox
 from midflight_workers.providers.registry import provider_class
 from midflight_workers.runtime.consumer import Consumer
 from midflight_workers.runtime.incarnation import Runtime
@@ -73,13 +75,15 @@ class _Worker:
             if problem:
                 level = logging.WARNING if name in settings.file.providers else logging.INFO
                 log.log(level, "Provider %s is unavailable: %s", name, problem)
+        if no_sandbox := await asyncio.to_thread(why_no_sandbox, settings):
+            log.info("Sessions that need a sandbox cannot run here: %s", no_sandbox)
         async with self._node.running(), Meter(self._node).flushing():
             # Celery ends by itself only when told to, as by `celery control shutdown`.
             consumer = Consumer(self._node, self._name, on_end=self._stop.set)
             tidy = partial(drop_unowned_queues, self._node)
             tidying = asyncio.create_task(every(settings.lease_seconds, tidy))
             while await self._await_database():
-                runtime = Runtime(self._node, consumer, self._name, providers, None)
+                runtime = Runtime(self._node, consumer, self._name, providers, no_sandbox)
                 await self._incarnate(runtime, providers)
             tidying.cancel()
             await consumer.stop()
@@ -87,7 +91,7 @@ class _Worker:
     async def _await_database(self) -> bool:
         """Takes no lease until it could store a session's events. False once it should stop."""
         while not self._stop.is_set():
-            with suppress(DatabaseUnavailable):
+            with suppress(DatabaseUnavailable, DBAPIError):
                 await self._node.write(try_storing_events)
                 break
             await asyncio.sleep(_RETRY_SECONDS)

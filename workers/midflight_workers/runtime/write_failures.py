@@ -2,10 +2,9 @@
 
 import os
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Self
 
-import psycopg
 from sqlalchemy import delete, exc
 
 from midflight_shared.ids import new_id
@@ -35,19 +34,16 @@ class WriteRefused(NotOwner):
 
 
 def is_outage(error: Exception) -> bool:
-    original = getattr(error, "orig", None)
-    if isinstance(original, psycopg.Error):
-        refused = (original.sqlstate or "").startswith(_POSTGRESQL_REFUSALS)
-    else:
-        refused = _sqlite_code(error) in _SQLITE_REFUSALS
+    state = getattr(getattr(error, "orig", None), "sqlstate", None) or ""
+    refused = state.startswith(_POSTGRESQL_REFUSALS) or _sqlite_code(error) in _SQLITE_REFUSALS
     return isinstance(error, OUTAGES) and not refused
 
 
 def reclaim_space(database: Database, error: Exception) -> None:
     """SQLite's log keeps the space that a failed write took, until a checkpoint gives it back."""
     if _sqlite_code(error) in _SQLITE_REFUSALS:
-        with suppress(*OUTAGES), database.unit(writing=False) as tx:
-            tx.connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
+        with suppress(sqlite3.Error, *OUTAGES), closing(database.engine.raw_connection()) as raw:
+            raw.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def try_storing_events(tx: Tx) -> None:

@@ -46,7 +46,8 @@ class Writer:
         self._node = node
         self._worker_id = worker_id
         self._on_refusal = on_refusal
-        self._database = Database(node.settings, node.send, threads=1)
+        timeout = node.settings.urgent_sql_seconds
+        self._database = Database(node.settings, node.send, threads=1, timeout=timeout)
         self._scheduled: dict[WriteQueue, None] = {}
         self._refused: WeakKeyDictionary[WriteQueue, WriteRefused] = WeakKeyDictionary()
         self._locked_out_since: dict[WriteQueue, float] = {}
