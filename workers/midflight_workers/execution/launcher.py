@@ -12,6 +12,7 @@ from midflight_shared.settings import Settings
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.site import Guard, Site
+from midflight_workers.execution.sites import prepare_site
 
 # A start that takes longer than this is waiting, not computing, and must not hold up others.
 _START_HOLD_SECONDS = 0.5
@@ -74,6 +75,9 @@ class Launcher:
         finally:
             timer.cancel()
             let_go()
+
+    async def site_for(self, provider: str, session: SessionRow | None = None) -> Site:
+        return await prepare_site(self._settings, self._guard, provider, session)
 
     def prepare(self, provider: str, workspace: str | None) -> Site:
         definition = self._settings.providers[provider]

@@ -59,7 +59,7 @@ class Prober:
         secrets = await self._node.write(partial(self._open_secrets, config=subject.config))
         if missing := [name for _, name in secret_uses(subject.config) if name not in secrets]:
             return {"error": f"there is no secret {missing[0]!r}", "code": "probe_failed"}
-        site = self._launcher.prepare(subject.provider, None)
+        site = await self._launcher.site_for(subject.provider)
         definition = settings.providers[subject.provider]
         launch = Launch(definition, subject.config, secrets, {}, site, settings.max_line_bytes)
         provider = provider_class(definition)(launch, _NoSession())
