@@ -134,5 +134,5 @@ def release_after_failed_write(tx: Tx, session: SessionRow, cause: str) -> None:
     tx.emit(session, OutputLost(reason=detail), session.running_turn)
     running = session.running_turn and tx.first(TurnRow, TURN, id=session.running_turn)
     if turn := running or next_turn(tx, session):
-        end_turn(tx, session, turn, Ending(TurnStatus.FAILED, "write_failed", detail, text=None))
+        end_turn(tx, session, turn, Ending(TurnStatus.FAILED, "write_failed", detail, reply=None))
     release(tx, session)

@@ -36,8 +36,15 @@ class Runtime:
         sandbox_problem: str | None,
     ) -> None:
         self.lease = Lease(node, name, self._hearing)
-        worker = WorkerRow(
-            id=self.lease.worker_id, name=name, providers=providers, sandbox_problem=sandbox_problem
+        worker = WorkerRow(  # as it knows itself; only SQL knows the lease's times
+            id=self.lease.worker_id,
+            name=name,
+            status=self.lease.status,
+            capacity=node.settings.max_processes,
+            providers=providers,
+            sandbox_problem=sandbox_problem,
+            expires_at=0,
+            started_at=0,
         )
         self._node = node
         self._consumer = consumer
