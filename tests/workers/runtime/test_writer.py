@@ -31,6 +31,7 @@ async def writing(folder):
             created_at=0,
             own_workspace="/",
             worker_id="worker",
+            epoch=1,
         )
         for name in "ab"
     ]

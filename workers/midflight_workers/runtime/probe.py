@@ -11,14 +11,13 @@ from midflight_shared.bus.results import Result
 from midflight_shared.cluster.catalogs import Subject, store_catalog
 from midflight_shared.fleet.secrets import open_secret
 from midflight_shared.node import Node
-from midflight_shared.rules.masking import Masker
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.store.unit import Tx
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.launcher import Launcher
-from midflight_workers.providers.base import Host, Json, Launch, Provider
-from midflight_workers.providers.registry import provider_class
+from midflight_workers.providers.base import Host, Json, Launch
+from midflight_workers.providers.masked import MaskedProvider
 
 
 class _NoSession(Host):
@@ -62,19 +61,18 @@ class Prober:
         site = await self._launcher.site_for(subject.provider)
         definition = settings.providers[subject.provider]
         launch = Launch(definition, subject.config, secrets, {}, site, settings.max_line_bytes)
-        provider = provider_class(definition)(launch, _NoSession())
+        provider = MaskedProvider(launch, _NoSession())
         try:
-            said = await self._ask(provider)
+            result = await self._ask(provider)
         finally:
             await provider.close(force=True)
             await site.close()
-        result: Result = Masker([*secrets.values(), *provider.sensitive]).mask(said)
         if "catalog" in result:
             catalog = Catalog.model_validate(result["catalog"])
             await self._node.write(partial(store_catalog, subject=subject, catalog=catalog))
         return result
 
-    async def _ask(self, provider: Provider) -> Result:
+    async def _ask(self, provider: MaskedProvider) -> Result:
         seconds = self._node.settings.probe_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
