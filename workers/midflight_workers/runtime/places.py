@@ -41,11 +41,10 @@ class Places:
             return False
         now = time.monotonic()
         had_its_turn = now - self._asked_since.setdefault(session.id, now) > _OWN_TURN_SECONDS
-        for caller in self._wanted_by:
-            if caller != session.created_by or had_its_turn or not session.queued_turns:
-                self._wanted_by.remove(caller)
-                return True
-        return False
+        others_wait = any(caller != session.created_by for caller in self._wanted_by)
+        if leaves := others_wait or had_its_turn or not session.queued_turns:
+            del self._wanted_by[0]  # the place goes to the head of the line, whoever that is
+        return leaves
 
     def note_departure(self, session_id: str) -> None:
         self._asked_since.pop(session_id, None)
