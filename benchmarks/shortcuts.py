@@ -20,7 +20,7 @@ from midflight_shared.bus.messages import TURN, Outbox, Task
 from midflight_shared.bus.pipe import Pipe
 from midflight_shared.bus.sender import Sender
 from midflight_shared.settings import Settings
-from midflight_shared.store import unit
+from midflight_shared.store import frames, unit
 from midflight_shared.store.database import Database
 from midflight_shared.store.engine import begin, make_engine
 from midflight_shared.store.migrate import upgrade
@@ -119,6 +119,10 @@ def _statements(database, compare):
             "A row by row_from, or by its constructor",
             lambda: row_from(SessionRow, values),
             lambda: SessionRow(**values),
+        )
+        stamps = frames._timestamp, frames._timestamp.__wrapped__
+        compare(
+            "An event's time, kept or formatted anew", *(partial(way, tx.now) for way in stamps)
         )
         session = tx.session(_IDS[0])
         compare(

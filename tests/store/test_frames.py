@@ -22,7 +22,7 @@ def events_of(frames):
 
 
 def batch_of(*datas, last_id):
-    return frame([(b"update", b"null", encode_data(data, LIMIT)) for data in datas], last_id)
+    return frame([(b"update", b"null", encode_data(data, LIMIT)) for data in datas], last_id, 0)
 
 
 @given(values)

@@ -1,8 +1,8 @@
 """Events as SSE frames: encoded once, then stored, published and served as the same bytes."""
 
-import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -50,8 +50,14 @@ def encode_data(data: dict[str, Any], max_event_bytes: int) -> bytes:
     return bytes(memoryview(encoded))
 
 
-def frame(drafts: list[Draft], last_id: int, now: float | None = None) -> Batch:
-    at = datetime.fromtimestamp(now or time.time(), UTC).isoformat(timespec="milliseconds").encode()
+@lru_cache(maxsize=1)
+def _timestamp(now: float) -> bytes:
+    """A commit's sessions share one time, which takes 3 µs to format."""
+    return datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds").encode()
+
+
+def frame(drafts: list[Draft], last_id: int, now: float) -> Batch:
+    at = _timestamp(now)
     first_id = last_id - len(drafts) + 1
     frames = [
         _FRAME % (event_id, kind, event_id, kind, turn, at, data)
