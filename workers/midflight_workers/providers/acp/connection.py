@@ -1,14 +1,15 @@
-"""The requests that a client makes of one ACP agent."""
+"""The requests that a client makes of one ACP program."""
 
 import re
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
 
-from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ConfigRefused, ProviderError
 from midflight_workers.execution.programs import find
+from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.acp.options import Options
 from midflight_workers.providers.base import Json, Launch
+from midflight_workers.providers.process.environment import mcp_servers
 from midflight_workers.providers.process.rpc import Rpc, RpcError
 from midflight_workers.providers.process.wire import objects, part, string
 
@@ -48,13 +49,23 @@ class Connection:
         self._capabilities = part(reply, "agentCapabilities")
         self._logins = objects(reply.get("authMethods"))
 
+    async def log_in_with(self, variable: str) -> None:
+        """Use the key in that variable, if the program lists it as a way to log in.
+
+        This does not wait to be told to log in: a saved login would be used in the key's place.
+        """
+        for way in self._logins:
+            if variable in (wanted.get("name") for wanted in objects(way.get("vars"))):
+                await self._call("authenticate", {"methodId": way.get("id")})
+                return
+
     async def open_new(self) -> None:
         def opened(reply: Json) -> None:
             self.session_id = string(reply.get("sessionId"))
             self.options.read_session(reply)
 
         self.options = Options()
-        await self._call("session/new", self._session_settings(), opened)
+        await self._call("session/new", await self._session_settings(), opened)
         if not self.session_id:
             raise ProviderError("the agent opened a session without an id")
 
@@ -65,7 +76,7 @@ class Connection:
             "session/load": self._capabilities.get("loadSession"),
         }
         self.session_id = session_id
-        request = {"sessionId": session_id, **self._session_settings()}
+        request = {"sessionId": session_id, **await self._session_settings()}
         why_not = "the agent can neither resume nor load a session"
         for method, capability in offered.items():
             if capability not in (None, False):
@@ -138,22 +149,25 @@ class Connection:
         hint = "Log in with the agent's own program on the worker, or set `api_key`."
         return f"{hint} The agent suggests: {ways}" if ways else hint
 
-    def _session_settings(self) -> Json:
+    async def _session_settings(self) -> Json:
         launch = self._launch
-        servers = resolve_secrets(launch.config.get("mcp_servers") or {}, launch.secrets)
+        servers = mcp_servers(launch)
         return {
             "cwd": str(launch.site.workspace.absolute()),
-            "mcpServers": [self._mcp_server(name, server) for name, server in servers.items()],
+            "mcpServers": [
+                await self._mcp_server(name, server) for name, server in servers.items()
+            ],
         }
 
-    def _mcp_server(self, name: str, server: Json) -> Json:
+    async def _mcp_server(self, name: str, server: Json) -> Json:
         if url := server.get("url"):
             if not part(self._capabilities, "mcpCapabilities").get("http"):
                 raise ConfigRefused("mcp_servers", f"the agent cannot reach {name!r} over HTTP")
             headers = _pairs(server.get("headers") or {})
             return {"type": "http", "name": name, "url": url, "headers": headers}
         # The protocol asks for an absolute path.
-        command = find(server["command"], self._launch.definition) or server["command"]
+        found = await off_loop(find, server["command"], self._launch.definition)
+        command = found or server["command"]
         env = _pairs(server.get("env") or {})
         return {"name": name, "command": command, "args": server.get("args") or [], "env": env}
 

@@ -1,9 +1,12 @@
-"""One ACP agent's process, holding one conversation.
+"""One process of an ACP program, holding one conversation.
 
 The remembered state has `session_id`; `began_in`, its first workspace; `prompted`, once there is
 history to lose; `setters`, how each key is set; `defaults`, what the agent held before each key was
 first set; and `cost`, the meter's reading.
 """
+
+from collections.abc import Sequence
+from uuid import uuid4
 
 from midflight.types import Config, Usage
 from midflight_shared.rules.modes import rank
@@ -11,21 +14,24 @@ from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ConfigRefused, ProviderError, ProviderExited
 from midflight_workers.execution.programs import own_command
+from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.acp.approvals import CANCELLED, Approvals
 from midflight_workers.providers.acp.connection import Connection
+from midflight_workers.providers.acp.messages import (
+    CANCEL_REQUEST,
+    REQUEST_PERMISSION,
+    SESSION_UPDATE,
+)
 from midflight_workers.providers.acp.options import CATEGORIES
 from midflight_workers.providers.acp.probe import discover
+from midflight_workers.providers.acp.quirks import Quirks, quirks_of
+from midflight_workers.providers.acp.slash_commands import as_plain_text
 from midflight_workers.providers.acp.usage import CostMeter, tokens
 from midflight_workers.providers.base import Host, Json, Launch, Provider
 from midflight_workers.providers.process.environment import environment, sensitive_values
 from midflight_workers.providers.process.rpc import METHOD_NOT_FOUND, RequestId, Rpc, RpcError
 from midflight_workers.providers.process.wire import part, string
 
-# Agents whose names end so finish a turn under its first mode, though they confirm a new one,
-# and leave its commands running when it is cancelled.
-_HEADSTRONG = ("codex-acp",)
-# These accept another working folder for a conversation, and go on working in its first.
-_ROOTED = ("OpenCode",)
 _MOST_RESUME_CRASHES = 2
 
 
@@ -37,9 +43,11 @@ class AcpProvider(Provider):
         self._rpc: Rpc | None = None
         self._sensitive: list[str] = []
         self._state = dict(launch.state)
-        self._confirmed: Config = {}  # the options that were set, as the config spells them
+        self._confirmed: Config = {}  # the options that were set, in the config's words
         self._approvals = Approvals(host)
         self._cost = CostMeter({})
+        self._quirks = Quirks()
+        self._message_id: object = None
         self._applying = True  # the actor reads `held` afterwards, so it need not be told
         self._closed = False
         self._muted = True  # until the first prompt, since `session/load` replays the history
@@ -81,6 +89,7 @@ class AcpProvider(Provider):
 
     async def prompt(self, blocks: list[Json]) -> str:
         self._connection.check_blocks(blocks)
+        blocks = as_plain_text(blocks, self.launch.definition.slash_commands, self.host)
         self._remember(prompted=True, setters=self._connection.options.setters())
         self._muted, self._in_turn = False, True
         reply: Json = {}
@@ -93,7 +102,7 @@ class AcpProvider(Provider):
         finally:
             interrupted = self._interrupted
             self._end_turn(reply)
-        if interrupted and self._is_among(_HEADSTRONG):
+        if interrupted and self._quirks.commands_outlive_cancel:
             await self.close()
         return string(reply.get("stopReason")) or "end_turn"
 
@@ -116,14 +125,25 @@ class AcpProvider(Provider):
     def sensitive(self) -> list[str]:
         return self._sensitive
 
-    def _is_among(self, names: tuple[str, ...]) -> bool:
-        return str(self._connection.info.get("name")).endswith(names)
-
     async def _connect(self) -> None:
         env = environment(self.launch)
         self._sensitive = sensitive_values(env)
+        key_variable = self.launch.definition.api_key_env or ""
+        has_key = bool(env.get(key_variable))
+        await self._spawn(env)
+        self.version = string(self._connection.info.get("version"))
+        self._quirks = quirks_of(str(self._connection.info.get("name")))
+        if self._quirks.arguments:
+            # Behind `npx` or a script, only a running program can say what it is.
+            await self._connection.rpc.child.close(force=True)
+            await self._spawn(env, self._quirks.arguments(self.launch, has_key))
+        if has_key:
+            await self._connection.log_in_with(key_variable)
+
+    async def _spawn(self, env: dict[str, str], arguments: Sequence[str] = ()) -> None:
+        command = await off_loop(self.command, self.launch.definition)
         self._rpc = await Rpc.spawn(
-            self.command(self.launch.definition),
+            [*command, *arguments],
             env=env,
             launch=self.launch,
             host=self.host,
@@ -131,6 +151,8 @@ class AcpProvider(Provider):
             on_request=self._on_request,
             on_exit=self._on_exit,
         )
+        if self._closed:  # while it was starting
+            await self._rpc.child.close(force=True)
         self._connection = Connection(self._rpc, self.launch, self._on_options)
         await self._connection.initialize()
 
@@ -152,9 +174,8 @@ class AcpProvider(Provider):
 
     async def _reopen(self) -> str | None:
         """Why the conversation is lost, if it is. One crash may be chance; a second is not."""
-        if self._is_among(_ROOTED) and self._state.get("began_in") != str(
-            self.launch.site.workspace
-        ):
+        moved = self._state.get("began_in") != str(self.launch.site.workspace)
+        if moved and self._quirks.stays_in_first_workspace:
             return "the agent cannot move a conversation to another workspace"
         for _ in range(_MOST_RESUME_CRASHES):
             self._connection.options.recall(part(self._state, "setters"))
@@ -169,7 +190,7 @@ class AcpProvider(Provider):
         return why
 
     async def _set(self, key: str, value: str) -> None:
-        own = self._own_spelling(key, value)
+        own = self._in_its_words(key, value)
         if own is None:
             raise ConfigRefused(key, f"the provider's `modes` table has no entry for {value}")
         if key == "permission_mode" and self._would_outrun(value):
@@ -188,16 +209,16 @@ class AcpProvider(Provider):
 
     def _would_outrun(self, mode: str) -> bool:
         tightens = rank(mode) < rank(self.held.get("permission_mode"))
-        return tightens and self._in_turn and self._is_among(_HEADSTRONG)
+        return tightens and self._in_turn and self._quirks.keeps_mode_for_turn
 
-    def _own_spelling(self, key: str, value: str) -> str | None:
+    def _in_its_words(self, key: str, value: str) -> str | None:
         if key != "permission_mode":
             return value
         modes = self.launch.definition.modes
         return next((own for mode, own in modes.items() if mode == value), None)
 
-    def _our_spelling(self, key: str, own: str) -> str:
-        if own == self._own_spelling(key, self._confirmed[key]):
+    def _in_our_words(self, key: str, own: str) -> str:
+        if own == self._in_its_words(key, self._confirmed[key]):
             return str(self._confirmed[key])
         if key != "permission_mode":
             return own
@@ -213,7 +234,7 @@ class AcpProvider(Provider):
             if (current := self._connection.options.current(key)) is None:
                 continue
             if key in self._confirmed:
-                held[key] = self._our_spelling(key, current)
+                held[key] = self._in_our_words(key, current)
             elif key != "permission_mode":
                 defaults[key] = current
         moved = (held, defaults) != (self.held, self.defaults)
@@ -229,6 +250,7 @@ class AcpProvider(Provider):
 
     def _end_turn(self, reply: Json) -> None:
         self._in_turn = self._interrupted = False
+        self._message_id = None
         self._connection.rpc.cancel_requests()
         self._approvals.end_turn()
         usage = tokens(reply)
@@ -239,18 +261,31 @@ class AcpProvider(Provider):
             self.host.used(usage)
 
     def _on_notification(self, method: str, params: Json) -> None:
-        if method == "session/update":
+        if method == SESSION_UPDATE:
             update = params.get("update")
-            if type(update) is dict and params.get("sessionId") == self._connection.session_id:
+            if type(update) is not dict or params.get("sessionId") != self._connection.session_id:
+                return
+            if update.get("sessionUpdate") != "agent_message_chunk":
                 self._on_update(update)
-        elif method == "$/cancel_request" and params.get("requestId") is not None:
+            elif not self._muted:  # chunks come by the thousand, so they take the short way
+                if "messageId" in update and update["messageId"] != self._message_id:
+                    self._begin_message(update["messageId"])
+                self.host.update(update)
+        elif method == CANCEL_REQUEST and params.get("requestId") is not None:
             self._connection.rpc.cancel_requests(params["requestId"])
+
+    def _begin_message(self, message_id: object) -> None:
+        if message_id is not None:
+            self._message_id = message_id
+            self.host.begin_message(str(message_id))
 
     def _on_update(self, update: Json) -> None:
         match update.get("sessionUpdate"):
-            case "agent_message_chunk":
-                pass
-            case "tool_call" | "tool_call_update" if not self._muted:
+            case "tool_call" if not self._muted:
+                self._approvals.follow(update)
+                # Many programs give their messages no ids. Text after a tool call is a new one.
+                self.host.begin_message(uuid4().hex)
+            case "tool_call_update" if not self._muted:
                 self._approvals.follow(update)
             case "usage_update":
                 self._cost.read(update, before_first_turn=self._muted)
@@ -266,7 +301,7 @@ class AcpProvider(Provider):
             self.host.update(update)
 
     async def _on_request(self, method: str, params: Json, _: RequestId) -> Json:
-        if method != "session/request_permission":
+        if method != REQUEST_PERMISSION:
             raise RpcError("Method not found", METHOD_NOT_FOUND)
         if self._interrupted or self._muted:
             return CANCELLED
