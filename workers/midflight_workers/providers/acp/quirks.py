@@ -28,6 +28,9 @@ def _codex_arguments(launch: Launch, has_key: bool) -> list[str]:
         "features.multi_agent=false",
         "features.memories=false",
     ]
+    if launch.definition.modes:
+        # In an untrusted folder it would report `read-only` while holding another policy.
+        settings += ['approval_policy="on-request"', 'sandbox_mode="read-only"']
     if has_key:
         # Or the key would be saved as the login of every session.
         settings.append('cli_auth_credentials_store="ephemeral"')
