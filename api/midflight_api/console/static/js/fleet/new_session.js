@@ -1,6 +1,6 @@
 // The ways to start a session.
 
-import { api, path } from "../api/http.js";
+import { api, newIdempotencyKey, path } from "../api/http.js";
 import { sendPrompt } from "../api/sessions.js";
 import { h } from "../lib/dom.js";
 import { parseLabels } from "../lib/format.js";
