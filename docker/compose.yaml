@@ -42,6 +42,7 @@ services:
     depends_on:
       api-1: {condition: service_healthy}
       api-2: {condition: service_healthy}
+      policy: {condition: service_completed_successfully}
     healthcheck:
       <<: *checks
       test: [CMD, wget, -qO-, "http://127.0.0.1:8700/ready"]
@@ -52,8 +53,13 @@ services:
   worker:
     <<: *midflight
     command: [sh, -c, 'exec midflight worker --name "$$(hostname)"']
-    user: root  # so that it can start agents as `agent`
-    security_opt: ["no-new-privileges:true"]
+    user: root  # so that it can start programs as `agent`
+    # Docker's defaults forbid the user namespaces that a sandbox is made of, Codex's own included.
+    security_opt:
+      - no-new-privileges:true
+      - seccomp=unconfined
+      - apparmor=unconfined
+      - systempaths=unconfined  # a new /proc cannot be mounted while parts of this one are masked
     stop_grace_period: 80s  # longer than MIDFLIGHT_DRAIN_SECONDS
     deploy: {replicas: 2}
     environment:
@@ -80,6 +86,17 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
 
+  # Puts every session in a sandbox before the entrance opens. It runs at every `up`.
+  policy:
+    <<: *midflight
+    command: [midflight, policy, --require-sandbox]
+    restart: "no"
+    environment:
+      MIDFLIGHT_URL: http://api-1:8700
+      MIDFLIGHT_TOKEN: ${MIDFLIGHT_ADMIN_TOKEN}
+    depends_on:
+      api-1: {condition: service_healthy}
+
   postgres:
     image: postgres:15-alpine
     restart: unless-stopped
@@ -98,7 +115,8 @@ services:
     user: redis
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}
-    # Agents share this network, so Redis needs a password. It keeps nothing on disk.
+    # A program outside a sandbox shares this network, so Redis needs a password.
+    # It keeps nothing on disk.
     command:
       - sh
       - -c

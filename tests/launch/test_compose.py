@@ -60,7 +60,7 @@ def test_passwords_are_private_and_never_replaced(tmp_path):
 def test_every_lasting_service_has_a_health_check(services):
     checked = {name for name, service in services.items() if "healthcheck" in service}
     assert checked == {"nginx", "api-1", "api-2", "worker", "flower", "postgres", "redis"}
-    assert set(services) - checked == {"migrate"}
+    assert set(services) - checked == {"migrate", "policy"}
 
 
 @pytest.mark.parametrize("name", ["api-1", "worker", "flower", "migrate"])
@@ -74,6 +74,17 @@ def test_a_service_runs_a_real_command_with_valid_settings(services, name, tmp_p
     for variable, value in services[name]["environment"].items():
         monkeypatch.setenv(variable, value)
     assert {"database_url", "redis_url", "secret_key"} <= Settings().model_fields_set
+
+
+def test_a_sandbox_is_required_before_the_entrance_opens(services, single_cluster):
+    api = single_cluster.api
+    assert services["nginx"]["depends_on"]["policy"]["condition"].endswith("successfully")
+    assert "seccomp=unconfined" in services["worker"]["security_opt"]
+    try:
+        assert single_cluster.cli(*services["policy"]["command"][1:]).returncode == 0
+        assert api.get("/v1/policy").json()["require_sandbox"]
+    finally:
+        api.put("/v1/policy", json={"require_sandbox": False})
 
 
 def test_the_redis_command_sets_the_password_that_the_others_use(services, tmp_path):
