@@ -19,6 +19,11 @@ TokenName = Annotated[
     str, typer.Argument(autocompletion=completing(lambda c, _: (t.name for t in c.tokens())))
 ]
 
+UNCONFINED_MEMBERS = (
+    "Nothing requires a sandbox, so a member's sessions can read others' files and the server's."
+)
+REQUIRE_SANDBOX = "Run `midflight policy --require-sandbox`."
+
 
 def register(app: typer.Typer) -> None:
     secret = options.group(app, "secret", options.OPERATE_PANEL, "Store and rotate secrets.")
@@ -91,7 +96,11 @@ def create_token(
     as_json: Json = False,
 ) -> None:
     """Issue a token and print it, this once."""
-    issued = connect().create_token(name, role)
+    client = connect()
+    unconfined = role == "member" and not client.policy().require_sandbox
+    issued = client.create_token(name, role)
+    if unconfined:
+        say((f"{UNCONFINED_MEMBERS} {REQUIRE_SANDBOX}", "yellow"), stderr=True)
     if as_json:
         return print_json(issued)
     say(issued.token)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from midflight.cli import options
+from midflight.cli.admin import REQUIRE_SANDBOX, UNCONFINED_MEMBERS
 from midflight.cli.output import print_json, say, state
 from midflight.errors import ApiError, MidflightError
 
@@ -46,7 +47,7 @@ def doctor(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check the API, SQL, Redis, the workers and the providers, with a remedy for each fault.
+    """Check the API, SQL, Redis, the workers, the sandbox and the providers, with remedies.
 
     Exits with 1 on a failure. A provider only gets a warning, unless it is named here or as the
     `default_provider` of the operator's file.
@@ -79,6 +80,7 @@ def _examine(named: list[str]) -> Iterator[Check]:
         me = client.me()
         yield Check("token", "ok", f"{me.name}, role {me.role}")
         yield from _examine_workers(client, problems.get("workers"))
+        yield from _examine_sandbox(client, as_admin=me.role == "admin")
         if not problems:  # a probe needs Redis and a worker
             yield from _examine_providers(client, named)
     except MidflightError as error:
@@ -100,6 +102,22 @@ def _examine_workers(client: "Client", problem: str | None) -> Iterator[Check]:
         if not remedy and worker.sessions >= worker.capacity:
             remedy = "It is full. Add a worker, or raise MIDFLIGHT_MAX_PROCESSES."
         yield Check(name, "warn" if remedy else "ok", detail, remedy)
+
+
+def _examine_sandbox(client: "Client", *, as_admin: bool) -> Iterator[Check]:
+    """Each worker has tried to run a command in one, as it started."""
+    required = client.policy().require_sandbox
+    workers = [worker for worker in client.workers() if worker.status != "lost"]
+    problems = {worker.name: worker.sandbox_problem for worker in workers if worker.sandbox_problem}
+    if problems:
+        stuck = required and len(problems) == len(workers)
+        detail = f"None can be made on {', '.join(problems)}."
+        remedy = f"{'; '.join(dict.fromkeys(problems.values()))}. Then restart the worker."
+        yield Check("sandbox", "fail" if stuck else "warn", detail, remedy)
+    elif workers:
+        yield Check("sandbox", "ok", "each worker ran a command in one")
+    if as_admin and not required and any(token.role == "member" for token in client.tokens()):
+        yield Check("members", "warn", UNCONFINED_MEMBERS, REQUIRE_SANDBOX)
 
 
 def _examine_providers(client: "Client", named: list[str]) -> Iterator[Check]:

@@ -111,6 +111,14 @@ class ApprovalResolved(EventData):
     by: str | None
 
 
+class NetworkDenied(EventData):
+    """A sandboxed program asked for a host that `network` does not allow."""
+
+    event_type = "network.denied"
+
+    host: str
+
+
 class ContextLost(EventData):
     event_type = "context.lost"
 

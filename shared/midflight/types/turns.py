@@ -30,6 +30,9 @@ class Turn(BaseModel):
     final_text: str = Field("", description="The last message alone.")
     text_truncated: bool = Field(False, description="Whether only the events hold all the text.")
     usage: Usage
+    models: list[str] | None = Field(
+        None, description="Once it has ended, those that its sandbox's gateway saw called."
+    )
     after_event_id: int = Field(description="A cursor that precedes all of this turn's events.")
     created_at: datetime
     started_at: datetime | None

@@ -41,6 +41,7 @@ class Ending:
     stop_reason: str | None = None
     reply: Reply | None = field(default_factory=Reply)  # None: its worker is gone
     usage: Usage = field(default_factory=Usage)
+    models: list[str] | None = None
 
 
 def next_turn(tx: Tx, session: SessionRow, *, with_prompt: bool = False) -> TurnRow | None:
@@ -63,7 +64,9 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
     usage = ending.usage.model_dump()
     outcome = {"reason": ending.reason, "detail": ending.detail, "stop_reason": ending.stop_reason}
     reply = ending.reply.columns() if ending.reply else {}
-    move_turn(tx, turn, ending.status, **reply, ended_at=now, **outcome, **usage)
+    move_turn(
+        tx, turn, ending.status, **reply, ended_at=now, models=ending.models, **outcome, **usage
+    )
     if turn.status == TurnStatus.QUEUED:
         session.queued_turns -= 1
     else:

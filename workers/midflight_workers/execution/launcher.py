@@ -12,7 +12,7 @@ from midflight_shared.settings import Settings
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.site import Guard, Site
-from midflight_workers.execution.sites import prepare_site
+from midflight_workers.execution.sites import prepare_site, scratch_root
 
 # A start that takes longer than this is waiting, not computing, and must not hold up others.
 _START_HOLD_SECONDS = 0.5
@@ -48,7 +48,7 @@ class Launcher:
         self._settings = settings
         self._guard = guard
         self._starts = asyncio.Semaphore(settings.max_concurrent_starts)
-        self._scratch_root = settings.ensure_data_dir() / "scratch"
+        self._scratch_root = scratch_root(settings)
 
     @asynccontextmanager
     async def paced(self) -> AsyncIterator[None]:
@@ -78,11 +78,6 @@ class Launcher:
 
     async def site_for(self, provider: str, session: SessionRow | None = None) -> Site:
         return await prepare_site(self._settings, self._guard, provider, session)
-
-    def prepare(self, provider: str, workspace: str | None) -> Site:
-        definition = self._settings.providers[provider]
-        folder = Path(workspace) if workspace else None
-        return Site.prepare(definition, folder, self._scratch_root, self._guard)
 
     def leftovers(self) -> list[Path]:
         return list(self._scratch_root.glob("*"))

@@ -57,6 +57,7 @@ class Site:
         self.files = Files(account)
         self.guard = guard
         self.account = account
+        self.sandbox_home: Path | None = None  # the session's, even if this site is no sandbox
         # MCP server → the fields that differ, for one that the program reaches by a gateway.
         self.mcp_routes: dict[str, dict[str, Any]] = {}
         self._processes: set[Process] = set()

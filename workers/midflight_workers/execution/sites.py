@@ -4,6 +4,7 @@ from pathlib import Path
 
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.sessions import SessionRow
+from midflight_workers.execution.homes import homes_root
 from midflight_workers.execution.process import Guard
 from midflight_workers.execution.sandbox.site import SandboxedSite
 from midflight_workers.execution.site import Site
@@ -11,12 +12,7 @@ from midflight_workers.execution.threads import off_loop
 
 
 def scratch_root(settings: Settings) -> Path:
-    return settings.data_dir / "scratch"
-
-
-def homes_root(settings: Settings) -> Path:
-    """Holds a home for each session that has run in a sandbox here, named by its id."""
-    return settings.data_dir / "homes"
+    return settings.ensure_data_dir() / "scratch"
 
 
 async def prepare_site(
@@ -35,8 +31,8 @@ async def prepare_site(
 
 def _fit(site: Site, settings: Settings, session: SessionRow) -> Site:
     own = Path(session.own_workspace)
+    site.sandbox_home = home = homes_root(settings) / session.id
     if session.config.get("sandbox"):
-        home = homes_root(settings) / session.id
         site = SandboxedSite(site, settings, home, own=site.workspace.is_relative_to(own))
         site.gateway.proxy.allow(session.config.get("network") or [])
     site.open_workspace(create=site.workspace in (own, *settings.workspace_roots), own=own)

@@ -15,6 +15,7 @@ from midflight_shared.operations.retention import apply_retention
 from midflight_shared.operations.sweep import forget_the_old, recover_lost_workers
 from midflight_shared.periodic import every
 from midflight_shared.store.tables.cluster import WorkerRow
+from midflight_workers.execution.homes import remove_unused_homes
 from midflight_workers.runtime.actors import Actors
 from midflight_workers.runtime.consumer import Consumer
 from midflight_workers.runtime.jobs import Jobs, job_kinds
@@ -163,6 +164,7 @@ class Runtime:
         launcher = self._actors.launcher
         await self._node.write(forget_the_old)
         await apply_retention(self._node)
+        await remove_unused_homes(self._node)
         leftovers = await asyncio.to_thread(launcher.leftovers)
         live = [worker.id for worker in (await self._node.read(roster)).live]
         await asyncio.to_thread(launcher.remove_leftovers, leftovers, live)

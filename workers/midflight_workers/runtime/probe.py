@@ -16,7 +16,9 @@ from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.store.unit import Tx
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.launcher import Launcher
+from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Host, Json, Launch
+from midflight_workers.providers.launching import fit
 from midflight_workers.providers.masked import MaskedProvider
 
 
@@ -61,7 +63,7 @@ class Prober:
         site = await self._launcher.site_for(subject.provider)
         definition = settings.providers[subject.provider]
         launch = Launch(definition, subject.config, secrets, {}, site, settings.max_line_bytes)
-        provider = MaskedProvider(launch, _NoSession())
+        provider = MaskedProvider(await off_loop(fit, launch), _NoSession())
         try:
             result = await self._ask(provider)
         finally:

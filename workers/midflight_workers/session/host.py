@@ -4,11 +4,12 @@ import copy
 from collections.abc import Callable
 from functools import partial
 
-from midflight.types import ContextLost, Usage
+from midflight.types import Config, ContextLost, Usage
 from midflight.types.events import ModelRetry, SessionNotice
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.providers.base import Json
+from midflight_workers.providers.launching import stored_state
 from midflight_workers.session.approvals import Approvals
 from midflight_workers.session.transcript import Transcript
 from midflight_workers.session.writes import WriteQueue
@@ -22,6 +23,7 @@ class SessionHost:
         writes: WriteQueue,
         transcript: Transcript,
         approvals: Approvals,
+        config: Config,
         *,
         on_update: Callable[[], None],
         on_change: Callable[[], None],
@@ -29,6 +31,7 @@ class SessionHost:
         self._writes = writes
         self._transcript = transcript
         self._approvals = approvals
+        self._config = config
         self._on_update = on_update
         self._on_change = on_change
 
@@ -62,7 +65,9 @@ class SessionHost:
         self._transcript.used(usage)
 
     def remember(self, state: Json) -> None:
-        self._writes.post(partial(_remember, state=copy.deepcopy(state)))
+        self._writes.post(
+            partial(_remember, state=stored_state(copy.deepcopy(state), self._config))
+        )
 
     def context_lost(self, reason: str) -> None:
         self._writes.post(lambda tx, session: tx.emit(session, ContextLost(reason=reason)))

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from pathlib import Path
 
 from midflight.types import Config, Usage
 from midflight_shared.errors import DatabaseUnavailable
@@ -17,8 +16,10 @@ from midflight_workers.errors import ProviderError
 from midflight_workers.execution.launcher import Launcher
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Launch
+from midflight_workers.providers.launching import fit, stored_state
 from midflight_workers.providers.masked import MaskedProvider, ProviderBug
 from midflight_workers.session.approvals import Approvals
+from midflight_workers.session.confinement import Confinement
 from midflight_workers.session.freshness import Freshness
 from midflight_workers.session.history import History
 from midflight_workers.session.host import SessionHost
@@ -55,9 +56,16 @@ class Process:
         self.transcript = Transcript(writes, settings.max_event_bytes)
         traits, timeout = settings.traits[session.provider], settings.approval_timeout_seconds
         self.approvals = Approvals(writes, traits, timeout, granted=lambda: self.granted)
+        self.confinement = Confinement(session.config, self.transcript, writes, node.vault)
         self._host = SessionHost(
-            writes, self.transcript, self.approvals, on_update=self.note_activity, on_change=poke
+            writes,
+            self.transcript,
+            self.approvals,
+            session.config,
+            on_update=self.note_activity,
+            on_change=poke,
         )
+        self._poke = poke
         self._node = node
         self._launcher = launcher
         self._writes = writes
@@ -90,10 +98,15 @@ class Process:
     def background(self) -> bool:
         return self.ready and self.provider.background
 
+    @property
+    def held(self) -> Config:
+        held = {**self.provider.held, "network": self.confinement.network}
+        return {key: value for key, value in held.items() if value is not None}
+
     def observed(self) -> Observation:
         provider = self.provider
         return Observation(
-            config=provider.held,
+            config=self.held,
             defaults=provider.defaults,
             background=provider.background,
             generation=self.generation,
@@ -102,13 +115,23 @@ class Process:
         )
 
     async def apply(self, changes: Config) -> None:
+        if "network" in changes:
+            self.confinement.allow(changes["network"])
         try:
-            await self.provider.apply(changes)
+            if others := {key: value for key, value in changes.items() if key != "network"}:
+                await self.provider.apply(others)
         finally:
-            held = self.provider.held
+            held = self.held
             confirmed = {key: value for key, value in changes.items() if held.get(key) == value}
             granted = {**self.granted, **confirmed}
             self.granted = {key: value for key, value in granted.items() if value is not None}
+
+    async def rotate_secrets(self, desired: dict[str, int]) -> None:
+        """Those that only its gateway has. Any other takes a new process."""
+        held = await self.confinement.rotate(self.secret_versions, desired)
+        if held != self.secret_versions:
+            self.secret_versions = held
+            self._poke()
 
     async def check_freshness(self) -> None:
         if self._freshness and not self.outdated:
@@ -120,11 +143,13 @@ class Process:
         self.granted = config
         self.provider.flush()
         self.transcript.begin_turn(turn_id)
+        self.confinement.begin_turn()
 
     def end_turn(self) -> tuple[Reply, Usage]:
         if self._provider:
             self._provider.flush()
-        return self.transcript.end_turn()
+        reply, usage = self.transcript.end_turn()
+        return reply, self.confinement.take_usage(usage)
 
     def note_activity(self) -> None:
         """Programs write their history a little after they speak."""
@@ -191,11 +216,9 @@ class Process:
 
     async def _prepare(self, session: SessionRow, secrets: dict[str, str]) -> None:
         settings = self._node.settings
-        site = await off_loop(self._launcher.prepare, session.provider, session.config["workspace"])
+        site = await self._launcher.site_for(session.provider, session)
         self._resources.push_async_callback(site.close)
-        own = Path(session.own_workspace)
-        create = site.workspace in (own, *settings.workspace_roots)
-        await off_loop(partial(site.open_workspace, create=create, own=own))
+        self.confinement.watch(site)
         launch = Launch(
             definition=settings.providers[session.provider],
             config=session.config,
@@ -204,6 +227,9 @@ class Process:
             site=site,
             max_line_bytes=settings.max_line_bytes,
         )
+        launch = await off_loop(fit, launch)
+        if stored_state(launch.state, session.config) != session.provider_state:
+            self._host.remember(launch.state)  # it has moved into a sandbox, or out of one
         self._provider = MaskedProvider(launch, self._host)
         self._freshness = await off_loop(Freshness, self._provider, settings.apply_timeout_seconds)
 

@@ -49,7 +49,7 @@ class Reconciled:
 
 
 def pending_keys(process: Process, view: View) -> list[str]:
-    desired, held = view.session, process.provider.held
+    desired, held = view.session, process.held
     keys = drift(desired.config, desired.secret_versions, held, process.secret_versions)
     return union(keys, process.outdated)
 
@@ -68,11 +68,12 @@ async def reconcile(settings: Settings, process: Process, view: View, peek: Peek
 async def _reconcile(settings: Settings, process: Process, view: View, peek: Peek) -> Reconciled:
     session = view.session
     activity = Activity(bool(session.running_turn), process.background, session.queued_turns > 0)
+    await process.rotate_secrets(session.secret_versions)
     rotated = process.secret_versions != session.secret_versions
     steps = plan(
         desired=session.config,
         ceiling=session.ceiling,
-        held=process.provider.held,
+        held=process.held,
         support=settings.traits[session.provider].keys,
         timing=view.timing,
         activity=activity,
@@ -145,4 +146,4 @@ async def _apply(
 
 
 def _unheld(process: Process, changes: Config) -> list[str]:
-    return [key for key, value in changes.items() if process.provider.held.get(key) != value]
+    return [key for key, value in changes.items() if process.held.get(key) != value]

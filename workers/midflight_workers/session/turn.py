@@ -72,9 +72,10 @@ class RunningTurn:
         elif self._stopping:
             self._stopping.cancel()
         reply, usage = self._process.end_turn()
+        models = self._process.confinement.models
         # Ahead of the end, so that a turn that is seen to have ended can be resumed.
         await self._process.save_history()
-        ending = replace(ending, reply=reply, usage=usage)
+        ending = replace(ending, reply=reply, usage=usage, models=models)
         await self._writes.run(partial(end_turn, turn=self._turn, ending=ending))
         self._process.note_activity()
         level = logging.WARNING if ending.status is TurnStatus.FAILED else logging.INFO

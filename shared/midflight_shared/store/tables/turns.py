@@ -48,6 +48,7 @@ class TurnRow(SQLModel, table=True):
     final_start: int | None = None  # where the last message begins in `text`
     text_truncated: bool | None = None
     started_event_id: int | None = Field(default=None, sa_type=BigInteger)
+    models: list[str] | None = Field(default=None, sa_type=Json)
 
 
 class ReplyPieceRow(SQLModel, table=True):

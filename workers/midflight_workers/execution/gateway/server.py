@@ -63,6 +63,11 @@ class Gateway:
         self._keys[placeholder := new_placeholder()] = key
         return placeholder
 
+    @property
+    def placeholders(self) -> dict[str, str]:
+        """Each key that is held → its placeholder."""
+        return {resolve_secrets(key, self.secrets): word for word, key in self._keys.items()}
+
     def route_models(self, base_url: str, headers: Mapping[str, str] = {}) -> str:
         """The address for the program to use in place of `base_url`. Blocks."""
         return self._add("model", ModelRoute(base_url, headers, self._keys))

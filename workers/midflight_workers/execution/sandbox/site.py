@@ -37,7 +37,7 @@ class SandboxedSite(Site):
                 detail = f"{self.workspace} holds the server's own {path}, so no sandbox may"
                 raise ProviderError(f"workspace: {detail} show it", "workspace_refused")
         self.outside = outside
-        self.home = home
+        self.home = self.sandbox_home = home
         self.gateway = Gateway()
         self._view = View(
             writable=(self.workspace, home, self.scratch),

@@ -1,0 +1,46 @@
+"""A gateway on a loopback socket, and an upstream server that a test drives by hand."""
+
+import asyncio
+import socket
+from types import SimpleNamespace
+
+import h11
+import pytest
+
+from midflight_workers.execution.gateway.caller import Caller
+from midflight_workers.execution.gateway.server import Gateway
+
+
+@pytest.fixture
+async def gateway():
+    gateway, listener = Gateway(), socket.create_server(("127.0.0.1", 0))
+    gateway.port = listener.getsockname()[1]
+    heard = gateway.heard = SimpleNamespace(denied=[], called=[], counted=[])
+    gateway.witness = SimpleNamespace(**{name: got.append for name, got in vars(heard).items()})
+    gateway.serve(listener, until=asyncio.Event())
+    yield gateway
+    await gateway.close()
+
+
+@pytest.fixture
+async def upstream():
+    """`await upstream.calls.get()` is the next request, with a `writer` for its reply."""
+    calls, writers = asyncio.Queue(), []
+
+    async def receive(reader, writer):
+        writers.append(writer)
+        caller = Caller(reader, writer)
+        if isinstance(request := await caller.next_request(), h11.Request):
+            body = b"".join([chunk async for chunk in caller.body()])
+            headers = {name.decode(): value.decode() for name, value in request.headers}
+            target = request.target.decode()
+            call = SimpleNamespace(target=target, headers=headers, body=body)
+            call.reader, call.writer = reader, writer
+            calls.put_nowait(call)
+
+    server = await asyncio.start_server(receive, "127.0.0.1", 0)
+    host = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    yield SimpleNamespace(host=host, url=f"http://{host}", calls=calls, connections=writers)
+    server.close()
+    for writer in writers:
+        writer.close()
