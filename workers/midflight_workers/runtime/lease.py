@@ -65,10 +65,6 @@ class Lease:
         frozen = _KILL_FROZEN_ON_SQLITE_AFTER if is_sqlite(self._database.engine) else _KILL_AFTER
         self.watchdog = Watchdog(self.worker_id, self._seconds * frozen)
 
-    @property
-    def renew_seconds(self) -> float:
-        return self._seconds * _RENEW_EVERY
-
     async def acquire(self, providers: dict[str, str | None]) -> None:
         await asyncio.to_thread(self.watchdog.start)
         self._beat()
