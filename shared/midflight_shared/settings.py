@@ -51,12 +51,15 @@ class Settings(BaseSettings):
     drain_seconds: Duration = 60
     client_ttl_seconds: Duration = 300
     catalog_ttl_seconds: Duration = 600
+    checkout_ttl_seconds: Duration = 3600
     retention_days: Duration | None = None
 
     apply_timeout_seconds: Duration = 5
     interrupt_timeout_seconds: Duration = 5
     start_timeout_seconds: Duration = 60
     probe_timeout_seconds: Duration = 20
+    git_timeout_seconds: Duration = 60
+    setup_timeout_seconds: Duration = 600
     approval_timeout_seconds: Duration = 600
     sql_timeout_seconds: DatabaseSeconds = 5
     stream_heartbeat_seconds: Duration = 10
@@ -68,6 +71,7 @@ class Settings(BaseSettings):
     max_processes: PositiveInt = 500
     max_line_bytes: PositiveInt = 64 * MIB
     max_event_bytes: int = Field(MIB, ge=1024)
+    max_checkpoint_bytes: PositiveInt = 100 * MIB
     max_concurrent_starts: PositiveInt = 8
     sql_pool_size: PositiveInt = 5
 

@@ -30,6 +30,7 @@ from midflight.types.events import (
     Event,
     EventData,
     ModelRetry,
+    NetworkDenied,
     OutputLost,
     ReplyDiscarded,
     SessionClosed,
@@ -39,6 +40,10 @@ from midflight.types.events import (
     TurnQueued,
     TurnStarted,
     Update,
+    WorkspaceLost,
+    WorkspaceProgress,
+    WorkspaceSaved,
+    WorkspaceUnsaved,
 )
 from midflight.types.fleet import (
     Agent,
@@ -129,6 +134,7 @@ __all__ = [
     "ModelRetry",
     "Models",
     "Name",
+    "NetworkDenied",
     "Observed",
     "OutputLost",
     "Overview",
@@ -169,4 +175,8 @@ __all__ = [
     "UsageRow",
     "When",
     "Worker",
+    "WorkspaceLost",
+    "WorkspaceProgress",
+    "WorkspaceSaved",
+    "WorkspaceUnsaved",
 ]

@@ -154,4 +154,39 @@ class SessionClosed(EventData):
     reason: str
 
 
+class WorkspaceProgress(EventData):
+    """A slow step in making the session's checkout."""
+
+    event_type = "workspace.progress"
+
+    step: str = Field(description="`fetch`, `checkout` or `setup`.")
+    detail: str
+
+
+class WorkspaceSaved(EventData):
+    """A checkpoint is stored. The numbers are of files, and of lines."""
+
+    event_type = "workspace.saved"
+
+    files: int
+    added: int
+    removed: int
+
+
+class WorkspaceUnsaved(EventData):
+    """Some of the checkout is on its worker's disk only."""
+
+    event_type = "workspace.unsaved"
+
+    reason: str
+
+
+class WorkspaceLost(EventData):
+    """The checkout could not be rebuilt as it was left."""
+
+    event_type = "workspace.lost"
+
+    reason: str
+
+
 EVENT_DATA = {model.event_type: model for model in EventData.__subclasses__()}

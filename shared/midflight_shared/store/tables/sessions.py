@@ -42,6 +42,7 @@ class SessionRow(SQLModel, table=True):
     created_at: float = Field(sa_type=Double)
     closed_at: float | None = Field(default=None, sa_type=Double)
     own_workspace: str
+    repository: dict[str, Any] | None = Field(default=None, sa_type=Json)  # a `SessionRepository`
     title: str | None = None
     folded_title: str | None = None  # for searches
 
