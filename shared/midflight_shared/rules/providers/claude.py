@@ -11,6 +11,35 @@ OWN_MODES = {
     "full_access": "bypassPermissions",
 }
 
+# Every tool of Claude Code's is in one of three groups. One that is in none, as from a newer
+# version, is treated like an MCP server's: `read_only` denies it.
+# These change nothing themselves. The calls that a subagent or a skill makes are checked singly.
+HARMLESS_TOOLS = (
+    *("Read", "Glob", "Grep", "LSP", "ToolSearch", "TodoWrite", "ReportFindings", "Skill"),
+    *("Agent", "TaskOutput", "TaskStop", "EnterPlanMode"),
+    *("ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool"),
+)
+# The permission mode decides on these. `SendMessage` reaches the session's own subagents only.
+ACTING_TOOLS = (
+    *("Bash", "PowerShell", "Monitor", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch"),
+    *("ExitPlanMode", "SendMessage", "Workflow", "RefreshMcpTools"),
+)
+# The model is never offered these.
+WITHHELD_TOOLS = (
+    # They need a person at Claude Code's own interface.
+    *("AskUserQuestion", "ProposeGoal", "ProposeSkills", "OfferChromeSetup"),
+    "ShowOnboardingRolePicker",
+    # They would die with the process.
+    *("ScheduleWakeup", "CronCreate", "CronDelete", "CronList"),
+    # They move the session out of its workspace.
+    *("EnterWorktree", "ExitWorktree"),
+    # They reach other sessions, or the account that sessions share.
+    *("ListAgents", "RemoteTrigger", "PushNotification", "ReadNotifications", "Projects"),
+    *("Artifact", "ArtifactComments", "ArtifactData", "ArtifactCheck"),
+    # Their list is kept outside the history; `TodoWrite` does the job.
+    *("TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
+)
+
 TRAITS = Traits(
     keys={
         "model": KeySupport("hot", "`set_model`, read back", mid_turn=True),
@@ -32,4 +61,6 @@ TRAITS = Traits(
     prompt_blocks=("text", "image", "resource", "resource_link"),
     requires_model=True,
     api_key_env="ANTHROPIC_API_KEY",
+    tools=(*HARMLESS_TOOLS, *ACTING_TOOLS, *WITHHELD_TOOLS),
+    tool_aliases={"agent": ("task",)},
 )

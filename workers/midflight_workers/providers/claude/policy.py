@@ -1,22 +1,15 @@
 """What the session's config says of one tool call, whatever Claude Code would decide."""
 
-from fnmatch import fnmatchcase
-
 from midflight.types import Config
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
-from midflight_shared.rules.providers.claude import TRAITS
+from midflight_shared.rules.providers.claude import HARMLESS_TOOLS, TRAITS
+from midflight_shared.rules.tools import is_disabled
 from midflight_workers.errors import ConfigRefused
 from midflight_workers.providers.base import Json
+from midflight_workers.providers.process.wire import part
 
-# These change nothing themselves. The calls that a subagent or a skill makes are checked singly.
-_HARMLESS = {
-    *("Read", "Glob", "Grep", "LSP", "ToolSearch", "TodoWrite", "ReportFindings", "Skill"),
-    *("Agent", "ListAgents", "TaskOutput", "TaskStop", "EnterPlanMode"),
-    *("ListMcpResourcesTool", "ReadMcpResourceTool"),
-}
 # Claude Code runs a command unasked only when it can tell that the command only reads.
 _SHELL = "Bash"
-_OTHER_NAMES = {"agent": "task"}
 
 
 def mode_of(config: Config) -> str:
@@ -36,28 +29,31 @@ def check_tool_names(names: list[str]) -> None:
             raise ConfigRefused("disabled_tools", f"{name} is a rule; name a whole tool instead")
 
 
-def refusal(config: Config, tool: str, *, needs_approval: bool = False) -> str | None:
+def disables(config: Config, tool: str) -> bool:
+    return is_disabled(tool, config.get("disabled_tools") or (), TRAITS)
+
+
+def refusal(config: Config, tool: str, *, acts: bool) -> str | None:
     """Why the model may not make this call, in words for the model."""
-    names = (tool.lower(), _OTHER_NAMES.get(tool.lower(), ""))
-    for disabled in map(str.lower, config.get("disabled_tools") or ()):
-        # `mcp__server` stands for every tool of that server.
-        if fnmatchcase(names[0], f"{disabled}__*") or any(fnmatchcase(n, disabled) for n in names):
-            return f"The tool {tool} is disabled in this session."
-    if mode_of(config) == "read_only" and (needs_approval or tool not in {*_HARMLESS, _SHELL}):
+    if disables(config, tool):
+        return f"The tool {tool} is disabled in this session."
+    if acts and mode_of(config) == "read_only":
         return "This session is read-only, so this call is not allowed. Reply in text, plans too."
     return None
 
 
 def hook_reply(config: Config, call: Json, *, rules_locked: bool) -> Json:
     """The answer to the PreToolUse hook. It can deny or ask, and never allows."""
-    tool = call["tool_name"]
-    if reason := refusal(config, tool):
+    tool, mode = call["tool_name"], mode_of(config)
+    # Such a subagent gets a Git branch and a worktree, or a cloud machine, with no check at all.
+    isolated = tool == "Agent" and bool(part(call, "tool_input").get("isolation"))
+    harmless = tool in HARMLESS_TOOLS and not isolated
+    if reason := refusal(config, tool, acts=not harmless and tool != _SHELL):
         return _decision("deny", reason)
     # A subagent may have a mode of its own, and a tightening may still be on its way.
-    own_mode = TRAITS.spellings.get(call.get("permission_mode", ""))
-    looser = rank(own_mode) > rank(mode_of(config))
-    unchecked = not rules_locked and rank(mode_of(config)) < rank("auto")
-    if (looser or unchecked) and tool not in _HARMLESS:
+    looser = rank(TRAITS.spellings.get(call.get("permission_mode", ""))) > rank(mode)
+    unchecked = not rules_locked and rank(mode) < rank("auto")
+    if (isolated and mode != "full_access") or (not harmless and (looser or unchecked)):
         return _decision("ask", "The session's permission mode requires an approval.")
     return {}
 

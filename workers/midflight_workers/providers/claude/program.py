@@ -1,13 +1,12 @@
 """How Claude Code is started: its command, environment, settings and skills."""
 
 import json
-import os
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
 from midflight_shared.rules.providers import traits_of
-from midflight_shared.rules.providers.claude import OWN_MODES
+from midflight_shared.rules.providers.claude import OWN_MODES, WITHHELD_TOOLS
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ConfigRefused, ProviderError
@@ -18,12 +17,16 @@ from midflight_workers.providers.claude.policy import mode_of, model_of
 from midflight_workers.providers.process.environment import environment
 
 _CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
-# Each cloud's variables are inherited only by a worker that is set to use that cloud.
+# Each cloud's variables are inherited only by a process that is set to use that cloud.
 _CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
+    "CLAUDE_CODE_USE_MANTLE": ("AWS_*",),
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("AWS_*",),
     "CLAUDE_CODE_USE_VERTEX": ("CLOUD_ML_REGION", "VERTEX_REGION_*", "GOOGLE_*"),
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": ("CLOUD_ML_REGION", "GOOGLE_*"),
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
 }
+_ON = ("1", "true", "yes", "on")  # the values that Claude Code takes for a yes
 _INHERITED = (
     *_CREDENTIALS,
     *_CLOUDS,
@@ -39,14 +42,18 @@ _SWITCHES = {
     # Otherwise a retired or refused model is replaced by another, in silence.
     "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "CLAUDE_CODE_HARBOR_KITE": "0",  # turns off messages between the sessions on one machine
     "CLAUDE_CODE_DISABLE_CRON": "1",  # a schedule would die with the process
     # Together these offer TodoWrite, whose input is a whole plan.
     "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1",
     "CLAUDE_CODE_ENABLE_TASKS": "0",
 }
-# These need a terminal, outlive the process, or move the session out of its workspace.
-_UNHOSTABLE_TOOLS = ["AskUserQuestion", "ScheduleWakeup", "EnterWorktree", "ExitWorktree"]
+# Claude Code expands `${NAME}` in an MCP server's headers, once. This expands to `${`, since no
+# process is given a MIDFLIGHT_ variable of that name.
+_LITERAL = "${MIDFLIGHT_UNSET:-$}{"
 _SETTINGS = {
+    "crossSessionInbound": "refuse",
+    "autoMemoryEnabled": False,  # memories are written unasked, and other sessions read them
     "useAutoModeDuringPlan": False,
     "disableSkillShellExecution": True,
     "sandbox": {"autoAllowBashIfSandboxed": False},
@@ -68,10 +75,14 @@ def command(definition: ProviderDefinition) -> list[str]:
 
 
 def variables(launch: Launch) -> dict[str, str]:
+    account = account_variables(launch)
+    switches = environment(launch, inherit=_CLOUDS) | account
     inherit = [*_INHERITED]
-    inherit += [name for cloud, names in _CLOUDS.items() if os.getenv(cloud) for name in names]
+    for cloud, names in _CLOUDS.items():
+        if switches.get(cloud, "").strip().lower() in _ON:
+            inherit += names
     env = environment(launch, inherit=inherit, login=["CLAUDE_CONFIG_DIR"], extra=_SWITCHES)
-    return env | account_variables(launch)
+    return env | account
 
 
 def account_variables(launch: Launch) -> dict[str, str]:
@@ -106,7 +117,7 @@ def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
         *("--include-partial-messages", "--await-initialize", "--permission-prompt-tool=stdio"),
         "--strict-mcp-config",
         f"--permission-mode={OWN_MODES[mode_of(config)]}",
-        f"--disallowedTools={','.join(_UNHOSTABLE_TOOLS)}",
+        f"--disallowedTools={','.join(WITHHELD_TOOLS)}",
         # A workspace's settings can run commands and redirect the key, so they are not loaded.
         # Adding it as a folder brings back its CLAUDE.md.
         "--setting-sources=user",
@@ -126,6 +137,9 @@ def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
 
 def mcp_servers(launch: Launch) -> Json:
     servers = resolve_secrets(launch.config.get("mcp_servers") or {}, launch.secrets)
+    for server in servers.values():
+        headers = server.get("headers") or {}
+        server["headers"] = {name: text.replace("${", _LITERAL) for name, text in headers.items()}
     return {
         name: {"type": "http" if server.get("url") else "stdio"}
         | {field: value for field, value in server.items() if value}

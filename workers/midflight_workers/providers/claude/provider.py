@@ -18,6 +18,7 @@ from midflight_workers.providers.claude.settings import RequestRefused, Settings
 from midflight_workers.providers.process.bookmark import Bookmark
 from midflight_workers.providers.process.child import Child
 from midflight_workers.providers.process.environment import sensitive_values
+from midflight_workers.providers.process.wire import string
 
 # No matcher, so that it sees every call under whatever config holds by then.
 _HOOKS = {"PreToolUse": [{"matcher": None, "hookCallbackIds": ["policy"], "onFailure": "block"}]}
@@ -71,6 +72,7 @@ class ClaudeProvider(Provider):
         if loss := await self._bookmark.loss():
             self._remember()
             self.host.context_lost(loss)
+        self.version = string(greeting.get("claude_code_version"))
         self._settings.learn_aliases(greeting)
         await self._outrank_settings_files()  # first, since confirming a model can use the key
         await self._settings.confirm()
@@ -269,11 +271,11 @@ class ClaudeProvider(Provider):
     async def _ask(self, key: str, tool: str, call: Json) -> None:
         allowed = False
         try:
-            if not policy.refusal(self._settings.wanted, tool, needs_approval=True):
+            if not policy.refusal(self._settings.wanted, tool, acts=True):
                 allowed = await self.host.approve(call, tool)
         finally:
             # The config may have tightened while the question waited.
-            refusal = policy.refusal(self._settings.wanted, tool, needs_approval=True)
+            refusal = policy.refusal(self._settings.wanted, tool, acts=True)
             if allowed and not refusal:
                 self._reply(key, response={"behavior": "allow", "updatedInput": call["rawInput"]})
             else:
