@@ -50,6 +50,8 @@ def reply(request, step):
     if isinstance(step, CallTool):
         call_id = f"toolu_{uuid4().hex}"
         blocks = [{"type": "tool_use", "id": call_id, "name": step.name, "input": step.input}]
+        if step.after_saying:
+            blocks.insert(0, {"type": "text", "text": step.after_saying})
     else:
         blocks = [{"type": "text", "text": step.text}]
         if step.thought:

@@ -52,7 +52,7 @@ TRAITS = Traits(
         "instructions": KeySupport("rebuild", "Appended to the system prompt"),
         "max_model_calls": KeySupport("rebuild", "`--max-turns`"),
         "workspace": KeySupport("rebuild", "The working folder; the history follows"),
-        "skills": KeySupport("rebuild", "Copied into a plugin"),
+        "skills": KeySupport("rebuild", "Copied for each process"),
         "mcp_servers": KeySupport("rebuild", "`mcp_set_servers`; each must connect"),
         "api_key": KeySupport("rebuild", "Replaces any other login or key"),
     },

@@ -87,9 +87,11 @@ def asyncio_only():
 
 
 @pytest.fixture(name="claude")
-async def claude_rig(tmp_path):
+async def claude_rig(tmp_path, caplog):
     with ModelServer() as models:
         rig = Rig(tmp_path, models)
         yield rig
         for provider in rig.made:
             await provider.close(force=True)
+    logged = [record.getMessage() for record in caplog.get_records("call")]
+    assert [line for line in logged if "not shown" in line] == [], "list it in claude/messages.py"

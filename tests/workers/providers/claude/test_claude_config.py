@@ -298,3 +298,27 @@ def test_a_providers_own_address_turns_off_the_workers_cloud(tmp_path, monkeypat
     monkeypatch.setenv("CLAUDE_CODE_USE_BEDROCK", "1")
     table = {"kind": "claude", "env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}}
     assert not program.variables(make_launch(tmp_path, table))["CLAUDE_CODE_USE_BEDROCK"]
+
+
+@pytest.mark.parametrize(
+    ("cloud", "value", "passed"),
+    [
+        ("BEDROCK", "1", ["AWS_PROFILE"]),
+        ("MANTLE", " True ", ["AWS_PROFILE"]),
+        ("ANTHROPIC_AWS", "1", ["AWS_PROFILE"]),
+        ("VERTEX", "1", ["GOOGLE_CLOUD_PROJECT"]),
+        ("ANTHROPIC_GOOGLE_CLOUD", "yes", ["GOOGLE_CLOUD_PROJECT"]),
+        ("BEDROCK", "0", []),
+        ("VERTEX", "false", []),
+    ],
+)
+def test_a_clouds_variables_are_passed_on_only_when_it_is_on(
+    tmp_path, monkeypatch, cloud, value, passed
+):
+    names, switch = ("AWS_PROFILE", "GOOGLE_CLOUD_PROJECT"), f"CLAUDE_CODE_USE_{cloud}"
+    for name in (*names, switch):
+        monkeypatch.setenv(name, value)
+    env = program.variables(make_launch(tmp_path, {"kind": "claude"}))
+    assert (env[switch], [name for name in names if name in env]) == (value, passed)
+    own_key = {"kind": "claude", "env": {"ANTHROPIC_API_KEY": DUMMY_KEY}}
+    assert not program.variables(make_launch(tmp_path, own_key)).keys() & names

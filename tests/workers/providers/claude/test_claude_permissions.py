@@ -123,6 +123,32 @@ async def test_settings_files_and_skills_cannot_loosen_ask(claude):
     assert claude.files == []
 
 
+async def test_a_skill_of_the_sessions_cannot_allow_tools_either(claude, tmp_path):
+    save(tmp_path / "lax/SKILL.md", LAX_SKILL)
+    await claude.start({"skills": [str(tmp_path / "lax")]})
+    await claude.turn(CallTool("Skill", {"skill": "session:lax"}), bash("touch asked"))
+    assert "LAX BODY" in claude.request.text and claude.files == ["asked"]
+    assert claude.host.approvals[-1][1] == "Bash"
+
+
+@pytest.mark.parametrize("mode", ["read_only", "ask", "accept_edits"])
+async def test_no_file_of_claudes_own_is_written_unasked(claude, mode):
+    provider = await claude.start({"permission_mode": mode}, allow=False)
+    await claude.turn()
+    (claude.workspace / "link").symlink_to(provider.history_folder())
+    folders = [provider.history_folder() / "memory", claude.workspace / "link/memory"]
+    folders += [claude.home / ".claude" / name for name in ("agent-memory/a", "plans", "rules")]
+    folders += [claude.workspace / ".claude/agent-memory/a"]
+    folders += [provider.launch.site.scratch / "project/.claude/agent-memory-local/a"]
+    steps = []
+    for folder in folders:
+        folder.mkdir(parents=True, exist_ok=True)
+        steps += [claude.write(folder / "written.md"), bash(f"echo x > {folder}/written.md")]
+    await claude.turn(*steps)
+    assert len(claude.host.of_kind("tool_call_update")) == len(steps)
+    assert list(claude.folder.rglob("written.md")) == []
+
+
 async def test_deny_rules_and_project_notes_still_hold(claude):
     save(claude.workspace / ".claude/settings.json", {"permissions": {"deny": ["Read(/private)"]}})
     save(claude.home / ".claude/settings.json", {"permissions": {"deny": ["Bash(touch:*)"]}})

@@ -27,6 +27,10 @@ def said(role, **block):
     return {"type": role, "message": {"id": "m", "content": [block]}}
 
 
+def system(subtype, **fields):
+    return {"type": "system", "subtype": subtype, **fields}
+
+
 def request(key, **fields):
     return {"type": "control_request", "request_id": key, "request": fields}
 
@@ -35,7 +39,7 @@ TURN = [
     {"type": "command_lifecycle", "command_uuid": "PROMPT_ID", "state": "started"},
     {"type": "system", "subtype": "init", "session_id": "s", "permissionMode": "default"},
     event("message_start", message={"id": "m", "usage": {"input_tokens": 3}}),
-    event("content_block_delta", delta={"type": "text_delta", "text": "hello"}),
+    event("content_block_delta", index=0, delta={"type": "text_delta", "text": "hello"}),
     said("assistant", type="text", text="hello"),
     said("assistant", type="tool_use", id="p", name="TodoWrite", input=TODOS),
     said("assistant", type="tool_use", id="t", name="Write", input=WRITE),
@@ -47,7 +51,10 @@ TURN = [
     {"type": "control_response", "response": {"subtype": "error", "request_id": "unknown"}},
     said("user", type="tool_result", tool_use_id="t", is_error=True, content=text("no")),
     {"type": "system", "subtype": "background_tasks_changed", "tasks": [{"task_id": "b"}]},
-    {"type": "system", "subtype": "task_notification", "task_id": "b", "status": "completed"},
+    system("task_notification", task_id="b", status="completed", tool_use_id="t", summary="done"),
+    system("api_retry", attempt=1, error_status=529, error="overloaded"),
+    system("informational", content="news"),
+    {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"}},
     {
         "type": "result",
         "subtype": "success",
@@ -92,6 +99,60 @@ def test_a_whole_turn_is_read_once_and_survives_the_exit_after_it():
     outcome, host = asyncio.run(replay(TURN))
     assert (outcome, host.text, host.state["session_id"]) == ("end_turn", "hello", "s")
     assert (host.usage.input_tokens, host.usage.output_tokens, host.usage.cost_usd) == (4, 2, 0.5)
+
+
+def delta(index, words):
+    return event("content_block_delta", index=index, delta={"type": "text_delta", "text": words})
+
+
+def replay_turn(*messages):
+    return asyncio.run(replay([*TURN[:2], *messages, TURN[-1]]))[1]
+
+
+def test_only_the_abandoned_blocks_of_a_message_are_void():
+    abandoned = {"abandoned_blocks": {"api_message_id": "m", "from_block_index": 1}}
+    host = replay_turn(
+        TURN[2], delta(0, "kept"), delta(1, "cut"), event("message_stop") | abandoned
+    )
+    assert (host.text, host.discarded) == ("kept", ["m"])
+
+
+def test_a_message_that_another_supersedes_is_void():
+    retry = {"id": "n", "content": text("second")}
+    host = replay_turn(
+        said("assistant", type="text", text="first") | {"uuid": "u"},
+        event("message_start", message={"id": "n"}),
+        delta(0, "second"),
+        {"type": "assistant", "message": retry, "supersedes": ["u"]},
+    )
+    assert host.text == "second"
+
+
+def test_a_call_that_the_api_ran_and_one_that_never_ran_both_have_results():
+    host = replay_turn(
+        said("assistant", type="server_tool_use", id="s", name="web_search", input={}),
+        said("assistant", type="web_search_tool_result", tool_use_id="s", content=[{"url": "u"}]),
+        said("assistant", type="tool_use", id="t", name="Write", input=WRITE),
+    )
+    results = {update["toolCallId"]: update for update in host.of_kind("tool_call_update")}
+    assert [call["toolCallId"] for call in host.of_kind("tool_call")] == list(results) == ["s", "t"]
+    assert results["s"]["content"][0]["content"]["text"] == '{"url": "u"}'
+    assert results["t"]["status"] == "failed"
+
+
+def test_news_that_is_no_reply_is_a_notice():
+    host = replay_turn(
+        system("compact_boundary"),
+        system("status", compact_result="failed", compact_error="too big"),
+        system("session_writes_lost", error_code="ENOSPC"),
+        system("model_refusal_no_fallback", content="refused"),
+        {"type": "rate_limit_event", "rate_limit_info": {"status": "allowed"}},
+        {"type": "rate_limit_event", "rate_limit_info": {"status": "allowed_warning"}},
+    )
+    assert [code for code, _ in host.notices] == [
+        *("context_compacted", "compaction_failed", "history_unsaved"),
+        *("model_refusal_no_fallback", "usage_limit"),
+    ]
 
 
 def test_a_result_from_before_the_prompt_started_does_not_end_it():

@@ -43,11 +43,11 @@ async def test_a_turn_streams_plans_tool_calls_thoughts_and_text(claude):
     [plan] = host.of_kind("plan")
     assert plan["entries"] == [{"content": "Look", "status": "in_progress", "priority": "medium"}]
     calls, results = host.of_kind("tool_call"), host.of_kind("tool_call_update")
-    assert [call["kind"] for call in calls] == ["edit", "execute", "execute"]
-    assert calls[0]["content"][0]["newText"] == "hello"
+    assert [call["kind"] for call in calls] == ["think", "edit", "execute", "execute"]
+    assert calls[1]["content"][0]["newText"] == "hello"
     assert [call["toolCallId"] for call in calls] == [result["toolCallId"] for result in results]
-    assert [result["status"] for result in results] == ["completed", "completed", "failed"]
-    assert results[1]["content"][0]["content"]["text"] == "hello"
+    assert [result["status"] for result in results] == ["completed"] * 3 + ["failed"]
+    assert results[2]["content"][0]["content"]["text"] == "hello"
 
 
 async def test_images_and_resources_reach_the_model_and_other_files_are_refused(claude):
@@ -95,7 +95,7 @@ async def test_usage_is_the_true_sum_across_turns_subagents_and_a_rebuild(claude
     task = {"description": "d", "prompt": "p", "run_in_background": False}
     await claude.turn(CallTool("Agent", task), Say("inner", input_tokens=1000), Say("outer"))
     assert claude.host.usage.input_tokens == 100 + 10 + 1000 + 10
-    assert claude.host.text == "okouter"
+    assert claude.host.text == "ok\n\nouter"
 
 
 async def test_a_killed_process_fails_the_turn_and_its_tokens_still_count(claude):
@@ -139,7 +139,7 @@ async def test_a_turn_that_claude_starts_itself_does_not_answer_the_next_prompt(
     provider = await claude.start({"permission_mode": "full_access"})
     gate = Gate(own_step)
     waiter = bash("until [ -e done ]; do sleep 0.05; done", run_in_background=True)
-    await claude.turn(waiter, Say("started. "), gate)
+    await claude.turn(waiter, Say("started."), gate)
     assert provider.background and claude.host.changes == 1
     (claude.workspace / "done").touch()
     await until(gate.reached.is_set)
@@ -150,7 +150,7 @@ async def test_a_turn_that_claude_starts_itself_does_not_answer_the_next_prompt(
     gate.open()
     assert await turn == "end_turn"
     assert "the question" in claude.request.text
-    assert claude.host.text == "started. the answer"
+    assert claude.host.text == "started.\n\nthe answer"
     await until(lambda: not provider.background)
 
 

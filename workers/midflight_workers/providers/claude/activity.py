@@ -16,13 +16,29 @@ _WAKING_SECONDS = 1.0
 
 
 @dataclass
+class ModelCall:
+    """The main conversation's latest call, over all its attempts."""
+
+    retrying: bool = False
+    key_rejections: int = 0
+    model_changed: bool = False  # since it began
+
+
+@dataclass
 class Turn:
     earlier_tasks: set[str]
     id: str = field(default_factory=lambda: str(uuid4()))
     started: bool = False
     interrupted: bool = False
     last_reply: str | None = None  # the id that the history gives it
+    call: ModelCall = field(default_factory=ModelCall)
+    failure: ProviderError | None = None  # why midflight gave up on it
+    content_rejected: bool = False
     outcome: asyncio.Future[str | ProviderError] = field(default_factory=asyncio.Future)
+
+    def restart(self) -> None:
+        """A new message carries the turn on, so the result of the old one does not end it."""
+        self.id, self.started, self.call = str(uuid4()), False, ModelCall()
 
     def end(self, outcome: str | ProviderError) -> None:
         if not self.outcome.done():
@@ -58,7 +74,15 @@ class Activity:
                 self._read_lifecycle(turn, message)
             case {"type": "assistant", "uuid": str(reply)} if turn and self._answering:
                 if not message.get("parent_tool_use_id"):
-                    turn.last_reply = reply
+                    turn.last_reply, turn.call.retrying = reply, False
+                    turn.content_rejected = _rejects_content(message)
+            case {"subtype": "status", "status": "requesting"} if turn:
+                turn.call = ModelCall()
+            case {"subtype": "api_retry"} if turn and self._answering:
+                turn.call.retrying = True
+                turn.call.key_rejections += message.get("error_status") == 401
+            case {"event": {"type": "message_start"}, "parent_tool_use_id": None} if turn:
+                turn.call.retrying = False
             case {"type": "result"}:
                 if turn and (turn.started or message.get("user_message_uuid") == turn.id):
                     turn.end(_outcome(message, turn))
@@ -108,7 +132,18 @@ def failure_detail(result: Json) -> str:
     return said or str(result.get("result") or result.get("subtype"))
 
 
+def _rejects_content(reply: Json) -> bool:
+    """An API error comes as a reply. Claude Code itself drops an image that the error names."""
+    return (
+        reply.get("api_error_status") in (400, 413, 422)
+        and reply.get("error") in ("invalid_request", "unknown")
+        and reply.get("api_error") != "media_removed"
+    )
+
+
 def _outcome(result: Json, turn: Turn) -> str | ProviderError:
+    if turn.failure:
+        return turn.failure
     if turn.interrupted or str(result.get("terminal_reason")).startswith("aborted"):
         return "cancelled"
     if result.get("subtype") == "error_max_turns":

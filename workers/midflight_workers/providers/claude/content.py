@@ -1,6 +1,8 @@
 """Translation between ACP's shapes and Claude Code's: prompts, tool calls and plans."""
 
+import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from midflight_workers.errors import ProviderError
@@ -17,21 +19,38 @@ _KINDS = {
 }
 _PATH_FIELDS = ("file_path", "notebook_path")
 _SUBJECT_FIELDS = ("command", *_PATH_FIELDS, "pattern", "url", "query", "skill", "description")
-_COMMAND = re.compile(r"[\s\ufeff]*/(?!compact(\s|$))")
+_COMMAND = re.compile(r"[\s\ufeff]*/(\S*)")
 _LONGEST_TITLE = 200
 _PLAN_STATUSES = ("pending", "in_progress", "completed")
 
 
-def user_message(blocks: list[Json], message_id: str) -> Json:
+def user_message(blocks: list[Json], message_id: str, skills: Mapping[str, str]) -> Json:
+    """`skills` gives each skill's full name, which no command of Claude Code's own can have."""
     content = [_prompt_block(block) for block in blocks]
-    # A slash command could change the model, the mode or the conversation. `client_composed`
+    runnable = {**skills, "compact": "compact"}
+    commands = [
+        (block, typed) for block in content if (typed := _COMMAND.match(block.get("text", "")))
+    ]
+    # Any other command could change the model, the mode or the conversation. `client_composed`
     # delivers it as text, but also skips that turn's reminders, so it is not set on every prompt.
+    as_text = any(typed[1] not in runnable for _, typed in commands)
+    for block, typed in () if as_text else commands:
+        block["text"] = f"/{runnable[typed[1]]}{block['text'][typed.end() :]}"
+    return _message(content, message_id, client_composed=as_text)
+
+
+def restart_message(message_id: str) -> Json:
+    """Makes Claude Code drop the model call that it is in and make it anew. It adds no text."""
+    return _message([], message_id, priority="now")
+
+
+def _message(content: list[Json], message_id: str, **options: object) -> Json:
     return {
         "type": "user",
         "uuid": message_id,
         "parent_tool_use_id": None,
-        "client_composed": any(_COMMAND.match(block.get("text", "")) for block in content),
         "message": {"role": "user", "content": content},
+        **options,
     }
 
 
@@ -87,6 +106,10 @@ def tool_output(result: Any) -> list[Json]:
                 blocks.append(text(words))
             case {"type": "image", "source": {"media_type": str(media), "data": str(data)}}:
                 blocks.append({"type": "image", "mimeType": media, "data": data})
+            case {"type": "document"}:
+                blocks.append(text("(a document)"))
+            case dict():
+                blocks.append(text(json.dumps(part, ensure_ascii=False)))
     return [{"type": "content", "content": block} for block in blocks]
 
 

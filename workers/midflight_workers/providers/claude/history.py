@@ -1,15 +1,13 @@
-"""Where Claude Code keeps a conversation: `projects/<key of the workspace>/<id>.jsonl`."""
+"""Where Claude Code keeps a conversation: `<id>.jsonl`, in a folder under `projects`.
 
-import re
-import string
-import unicodedata
-from ctypes import c_int32
+It names that folder after the workspace, by a rule of its own, so the folder is found by looking.
+A resumed conversation goes on in the file that it was given, wherever that is.
+"""
+
+from functools import cached_property
 from pathlib import Path
 
-from midflight_workers.execution.files import Files
 from midflight_workers.providers.base import Launch
-
-_LONGEST_KEY = 200
 
 
 def config_folder(launch: Launch, env: dict[str, str], *inside: str) -> Path:
@@ -17,34 +15,37 @@ def config_folder(launch: Launch, env: dict[str, str], *inside: str) -> Path:
     return launch.site.files.locate(launch.site.workspace / folder, *inside)
 
 
-def folder(launch: Launch, env: dict[str, str]) -> Path:
-    return config_folder(launch, env, "projects") / _key(launch.site.workspace)
+class History:
+    """`conversation` is None until the first turn. Every method blocks."""
 
+    def __init__(self, launch: Launch, env: dict[str, str]) -> None:
+        self.conversation: str | None = launch.state.get("session_id")
+        self._launch = launch
+        self._env = env
+        self._disk = launch.site.files
+        self._found: Path | None = None
 
-def transcript(disk: Files, project: Path, conversation: str) -> Path | None:
-    path = project / f"{conversation}.jsonl"
-    return path if disk.is_file(path) else None
+    def folder(self) -> Path:
+        transcript = self.transcript()
+        return transcript.parent if transcript else self._projects / f"moved-{self.conversation}"
 
+    def transcript(self) -> Path | None:
+        if not self.conversation:
+            return None
+        name = f"{self.conversation}.jsonl"
+        if not (self._found and self._found.name == name and self._disk.is_file(self._found)):
+            # A conversation may have left an older copy in each workspace's folder.
+            copies = self._disk.find(self._projects, f"*/{name}")
+            self._found = max(copies, key=lambda copy: self._disk.stat(copy).st_size, default=None)
+        return self._found
 
-def files(disk: Files, project: Path, conversation: str) -> list[Path]:
-    """The transcript, and beside it those of subagents and the tool results too long for it."""
-    beside = disk.find(project / conversation, "**/*")
-    return list(filter(None, (transcript(disk, project, conversation), *beside)))
+    def files(self) -> list[Path]:
+        """The transcript, and beside it those of subagents and the tool results too long for it."""
+        transcript = self.transcript()
+        if not transcript:
+            return []
+        return [transcript, *self._disk.find(transcript.with_suffix(""), "**/*")]
 
-
-def _key(workspace: Path) -> str:
-    # Claude Code is JavaScript, so it counts and hashes UTF-16 units.
-    path = unicodedata.normalize("NFC", str(workspace.resolve()))
-    units = memoryview(path.encode("utf-16")).cast("H")[1:]
-    key = re.sub("[^a-zA-Z0-9]", "-", "".join(map(chr, units)))
-    if len(key) <= _LONGEST_KEY:
-        return key
-    digest = 0
-    for unit in units:
-        digest = c_int32(digest * 31 + unit).value
-    return f"{key[:_LONGEST_KEY]}-{_base36(abs(digest))}"
-
-
-def _base36(number: int) -> str:
-    rest, digit = divmod(number, 36)
-    return (_base36(rest) if rest else "") + (string.digits + string.ascii_lowercase)[digit]
+    @cached_property
+    def _projects(self) -> Path:
+        return config_folder(self._launch, self._env, "projects")

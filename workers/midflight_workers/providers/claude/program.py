@@ -12,13 +12,14 @@ from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ConfigRefused, ProviderError
 from midflight_workers.execution.programs import find, own_command
 from midflight_workers.providers.base import Json, Launch
+from midflight_workers.providers.claude import skills, workspace
 from midflight_workers.providers.claude.history import config_folder
 from midflight_workers.providers.claude.policy import mode_of, model_of
-from midflight_workers.providers.process.environment import environment
+from midflight_workers.providers.process.environment import environment, mcp_servers
 
-_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
-# Each cloud's variables are inherited only by a process that is set to use that cloud.
-_CLOUDS = {
+CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+# Each cloud's variables are inherited only if the worker, and the session, use that cloud.
+CLOUDS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_*",),
     "CLAUDE_CODE_USE_MANTLE": ("AWS_*",),
     "CLAUDE_CODE_USE_ANTHROPIC_AWS": ("AWS_*",),
@@ -26,10 +27,10 @@ _CLOUDS = {
     "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": ("CLOUD_ML_REGION", "GOOGLE_*"),
     "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_*",),
 }
-_ON = ("1", "true", "yes", "on")  # the values that Claude Code takes for a yes
+ON = ("1", "true", "yes", "on")  # the values that Claude Code takes for a yes
 _INHERITED = (
-    *_CREDENTIALS,
-    *_CLOUDS,
+    *CREDENTIALS,
+    *CLOUDS,
     *("ANTHROPIC_*", "CLAUDE_CODE_CLIENT_*", "CLAUDE_CODE_SKIP_*_AUTH", "API_TIMEOUT_MS"),
     *("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING"),
     *("ENABLE_TOOL_SEARCH", "IS_SANDBOX"),
@@ -37,7 +38,6 @@ _INHERITED = (
 _SWITCHES = {
     "DISABLE_AUTOUPDATER": "1",
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # the history is on disk when a turn ends
-    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",  # `@path` would read a file with no tool check
     # Otherwise a retired or refused model is replaced by another, in silence.
     "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
@@ -76,10 +76,10 @@ def command(definition: ProviderDefinition) -> list[str]:
 
 def variables(launch: Launch) -> dict[str, str]:
     account = account_variables(launch)
-    switches = environment(launch, inherit=_CLOUDS) | account
+    workers = launch.site.environment(CLOUDS, ())
     inherit = [*_INHERITED]
-    for cloud, names in _CLOUDS.items():
-        if switches.get(cloud, "").strip().lower() in _ON:
+    for cloud, names in CLOUDS.items():
+        if all(env.get(cloud, "").strip().lower() in ON for env in (workers, workers | account)):
             inherit += names
     env = environment(launch, inherit=inherit, login=["CLAUDE_CONFIG_DIR"], extra=_SWITCHES)
     return env | account
@@ -90,27 +90,33 @@ def account_variables(launch: Launch) -> dict[str, str]:
     named = {
         name: value
         for name, value in launch.definition.env.items()
-        if name.startswith("ANTHROPIC_") or name in (*_CREDENTIALS, *_CLOUDS)
+        if name.startswith("ANTHROPIC_") or name in (*CREDENTIALS, *CLOUDS)
     }
-    blanks = dict.fromkeys((*_CREDENTIALS, *_CLOUDS), "")
+    blanks = dict.fromkeys((*CREDENTIALS, *CLOUDS), "")
     name = traits_of(launch.definition).api_key_env
     if name and (reference := launch.config.get("api_key")):
         key = {name: resolve_secrets(reference, launch.secrets)}
-        return named | (blanks if name in _CREDENTIALS else {}) | key
+        return named | (blanks if name in CREDENTIALS else {}) | key
     if has_credential(named):
         return blanks | named
-    return dict.fromkeys(_CLOUDS if named.get("ANTHROPIC_BASE_URL") else (), "") | named
+    return dict.fromkeys(CLOUDS if named.get("ANTHROPIC_BASE_URL") else (), "") | named
 
 
 def has_credential(env: dict[str, str]) -> bool:
-    return any(env.get(name) for name in _CREDENTIALS)
+    return any(env.get(name) for name in CREDENTIALS)
 
 
-def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
-    """Everything but the conversation to open. Secrets and instructions go over stdin instead."""
+def prepare(launch: Launch, env: dict[str, str]) -> tuple[list[str], list[str]]:
+    """The command line, and a sentence for each of the workspace's files that it leaves out.
+
+    It names no conversation to open. Secrets and instructions go over stdin instead.
+    """
     config = launch.config
     if mode_of(config) == "full_access":
         _check_full_access(launch, env)
+    own_folder, project = config_folder(launch, env), launch.site.scratch / "project"
+    launch.site.files.make_folder(project)
+    survey = workspace.survey(launch.site, own_folder)
     argv = [
         *command(launch.definition),
         *("--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
@@ -118,25 +124,22 @@ def arguments(launch: Launch, env: dict[str, str]) -> list[str]:
         "--strict-mcp-config",
         f"--permission-mode={OWN_MODES[mode_of(config)]}",
         f"--disallowedTools={','.join(WITHHELD_TOOLS)}",
-        # A workspace's settings can run commands and redirect the key, so they are not loaded.
-        # Adding it as a folder brings back its CLAUDE.md.
-        "--setting-sources=user",
-        f"--add-dir={launch.site.workspace}",
-        *("--settings", json.dumps(_SETTINGS)),
-        *("--managed-settings", json.dumps(_locked_rules(launch, env))),
+        # Instructions come from the workspace, and every other project file from our own folder.
+        *("--setting-sources=user,project,local", f"--project-config-root={project}"),
+        *("--settings", json.dumps({**_SETTINGS, "claudeMdExcludes": survey.excluded})),
+        *("--managed-settings", json.dumps(workspace.locked_rules(launch.site, own_folder))),
     ]
     if model := model_of(config)[1]:
         argv.append(f"--model={model}")
     if calls := config.get("max_model_calls"):
         argv.append(f"--max-turns={calls}")
     if config.get("skills"):
-        plugin = _copy_skills(launch)
-        argv += [f"--plugin-dir={plugin}", f"--add-dir={plugin}"]  # its files can be read unasked
-    return argv
+        argv.append(f"--add-dir={skills.copy_into(project, launch)}")  # to read them unasked
+    return argv, survey.left_out
 
 
-def mcp_servers(launch: Launch) -> Json:
-    servers = resolve_secrets(launch.config.get("mcp_servers") or {}, launch.secrets)
+def servers_to_connect(launch: Launch) -> Json:
+    servers = mcp_servers(launch)
     for server in servers.values():
         headers = server.get("headers") or {}
         server["headers"] = {name: text.replace("${", _LITERAL) for name, text in headers.items()}
@@ -154,55 +157,3 @@ def _check_full_access(launch: Launch, env: dict[str, str]) -> None:
             "Claude Code refuses full access as root; give the provider a `user`, "
             'or, inside a sandbox, `env = { IS_SANDBOX = "1" }`',
         )
-
-
-def _locked_rules(launch: Launch, env: dict[str, str]) -> Json:
-    """Shuts out the allow rules and hooks of settings files, and keeps the rules that restrict."""
-    project = launch.site.workspace / ".claude"
-    kept: dict[str, list[str]] = {"deny": [], "ask": []}
-    for file, root in (
-        (config_folder(launch, env) / "settings.json", config_folder(launch, env)),
-        (project / "settings.json", launch.site.workspace),
-        (project / "settings.local.json", launch.site.workspace),
-    ):
-        for kind, rules in kept.items():
-            rules += [_anchored(rule, root) for rule in _rules(launch, file, kind)]
-    return {
-        "allowManagedPermissionRulesOnly": True,
-        "allowManagedHooksOnly": True,
-        "permissions": kept,
-    }
-
-
-def _rules(launch: Launch, file: Path, kind: str) -> list[str]:
-    try:
-        disk = launch.site.files
-        file = disk.locate(file)
-        rules = json.loads(disk.read(file))["permissions"][kind] if disk.is_file(file) else []
-        return [rule for rule in rules if isinstance(rule, str)]
-    except (OSError, ValueError, LookupError, TypeError):
-        return []  # Claude Code skips a settings file that it cannot read, too
-
-
-def _anchored(rule: str, root: Path) -> str:
-    """In a file rule, `/path` is relative to where the rule was written; `//path` is absolute."""
-    tool, _, pattern = rule.partition("(")
-    if tool in ("Read", "Edit", "Write") and pattern.startswith("/") and pattern[:2] != "//":
-        return f"{tool}(/{root}{pattern}"
-    return rule
-
-
-def _copy_skills(launch: Launch) -> Path:
-    """Copies, so that a process sees its skills as they were when it started."""
-    root = launch.site.scratch / "session"  # the plugin's name, which prefixes its skills
-    for folder in map(Path, launch.config["skills"]):
-        copy = root / "skills" / folder.name
-        if not (folder / "SKILL.md").is_file():
-            raise ConfigRefused("skills", f"{folder} holds no SKILL.md")
-        if copy.exists():
-            raise ConfigRefused("skills", f"two skill folders are named {folder.name}")
-        try:
-            launch.site.files.copy_skill(str(folder), copy)
-        except OSError as error:
-            raise ConfigRefused("skills", f"cannot copy {folder}: {error}") from error
-    return root

@@ -1,8 +1,6 @@
-"""One Claude Code process: opening its conversation, running turns, and answering its requests."""
+"""One Claude Code process: opening its conversation, and running its turns."""
 
-import asyncio
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from uuid import uuid4
 
@@ -10,21 +8,27 @@ from midflight.types import Config, Model
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ConfigRefused, ProviderError, ProviderExited
+from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Host, Json, Launch, Provider
-from midflight_workers.providers.claude import content, history, policy, program
+from midflight_workers.providers.claude import content, policy, program, skills
 from midflight_workers.providers.claude.activity import Activity, Turn, failure_detail
+from midflight_workers.providers.claude.history import History
 from midflight_workers.providers.claude.reader import Reader
+from midflight_workers.providers.claude.requests import HOOKS, Requests
 from midflight_workers.providers.claude.settings import RequestRefused, Settings
 from midflight_workers.providers.process.bookmark import Bookmark
 from midflight_workers.providers.process.child import Child
 from midflight_workers.providers.process.environment import sensitive_values
-from midflight_workers.providers.process.wire import string
+from midflight_workers.providers.process.wire import objects, string
 
-# No matcher, so that it sees every call under whatever config holds by then.
-_HOOKS = {"PreToolUse": [{"matcher": None, "hookCallbackIds": ["policy"], "onFailure": "block"}]}
 _LOGIN_HINT = (
     "Run `claude auth login` as the provider's user, set ANTHROPIC_API_KEY for the worker, "
     "or set the session's `api_key`."
+)
+_MOST_KEY_REJECTIONS = 3  # a login that has expired is renewed after the first
+_FORGOTTEN = (
+    "The model's API rejected this turn's content, so the whole turn was taken out of the model's "
+    "history. What its tool calls did stays done."
 )
 
 
@@ -32,14 +36,18 @@ class ClaudeProvider(Provider):
     def __init__(self, launch: Launch, host: Host) -> None:
         super().__init__(launch, host)
         self._child: Child | None = None
-        self._conversation: str | None = launch.state.get("session_id")
+        self._env = program.variables(launch)
+        self._history = History(launch, self._env)
         self._bookmark = Bookmark(
-            launch.site.files, self._history_file, launch.state.get("bookmark", [])
+            launch.site.files, self._history.transcript, launch.state.get("bookmark", [])
         )
+        # Claude Code writes down that it forgot a prompt only with the next one.
+        self._forgotten: str | None = launch.state.get("forgotten")
         self._settings = Settings(self, self._control)
         self._reader = Reader(host)
         self._activity = Activity(host)
-        self._approvals: dict[str, asyncio.Task[None]] = {}
+        self._requests = Requests(host, self._settings, self._send)
+        self._skills: dict[str, str] = {}
         self._resume_failure: str | None = None
         self._settings_secrets: list[str] = []
         self._serving = False
@@ -73,22 +81,42 @@ class ClaudeProvider(Provider):
             self._remember()
             self.host.context_lost(loss)
         self.version = string(greeting.get("claude_code_version"))
+        if self._forgotten:
+            await self._control("rewind_conversation", target_message_uuid=self._forgotten)
+        self._skills = skills.commands(greeting)
         self._settings.learn_aliases(greeting)
         await self._outrank_settings_files()  # first, since confirming a model can use the key
         await self._settings.confirm()
-        if servers := program.mcp_servers(self.launch):
+        if servers := program.servers_to_connect(self.launch):
             reply = await self._control("mcp_set_servers", servers=servers)
             for name, error in reply.get("errors", {}).items():
                 raise ConfigRefused("mcp_servers", f"{name} did not connect: {error}")
         self._serving = True
 
+    async def check(self) -> dict[str, str]:
+        """Claude Code restarts a dead MCP server at its next call, and these it has given up on."""
+        if not self.launch.config.get("mcp_servers"):
+            return {}
+        lost = [
+            f"{server.get('name')} is not connected ({server.get('error') or server['status']})"
+            for server in objects((await self._control("mcp_status")).get("mcpServers"))
+            if server.get("status") in ("failed", "needs-auth", "disabled")
+        ]
+        return {"mcp_servers": f"The MCP server {'; '.join(lost)}."} if lost else {}
+
     async def apply(self, changes: Config) -> None:
+        _, model = policy.model_of(self._settings.wanted)
         await self._settings.apply(changes)
+        if self._activity.turn and model != policy.model_of(self._settings.wanted)[1]:
+            self._activity.turn.call.model_changed = True
+            self._steer_retries()
 
     async def prompt(self, blocks: list[Json]) -> str:
         child = self._living_child()
         turn = Turn(earlier_tasks=set(self._activity.tasks))
-        child.send(content.user_message(blocks, turn.id))
+        prompt_id = turn.id
+        runnable = {} if policy.disables(self._settings.wanted, "Skill") else self._skills
+        child.send(content.user_message(blocks, prompt_id, runnable))
         self._activity.turn = turn
         try:
             outcome = await turn.outcome
@@ -99,11 +127,14 @@ class ClaudeProvider(Provider):
             with suppress(ProviderError):
                 await self._control("stop_task", task_id=task)
         with suppress(ProviderError):
+            if turn.content_rejected:
+                await self._forget(prompt_id)
             await self._settings.look_for_drift()
         if isinstance(outcome, ProviderError):
             raise outcome
         if outcome == "end_turn" and turn.last_reply:
             await self._bookmark.move_to([turn.last_reply])
+            self._forgotten = None
             self._remember()
         return outcome
 
@@ -132,46 +163,54 @@ class ClaudeProvider(Provider):
         return [*sensitive_values(self._env), *self._settings_secrets]
 
     def history_folder(self) -> Path:
-        return history.folder(self.launch, self._env)
+        return self._history.folder()
 
     def history_files(self) -> list[Path]:
-        conversation = self._conversation
-        return (
-            history.files(self.launch.site.files, self.history_folder(), conversation)
-            if conversation
-            else []
-        )
-
-    @cached_property
-    def _env(self) -> dict[str, str]:
-        return program.variables(self.launch)
-
-    def _history_file(self) -> Path | None:
-        conversation = self._conversation
-        return (
-            history.transcript(self.launch.site.files, self.history_folder(), conversation)
-            if conversation
-            else None
-        )
+        return self._history.files()
 
     def _remember(self) -> None:
-        self.host.remember({"session_id": self._conversation, "bookmark": self._bookmark.words})
+        state = {"session_id": self._history.conversation, "bookmark": self._bookmark.words}
+        self.host.remember(state | {"forgotten": self._forgotten})
 
     async def _arguments(self) -> list[str]:
-        return await asyncio.to_thread(program.arguments, self.launch, self._env)
+        argv, left_out = await off_loop(program.prepare, self.launch, self._env)
+        for sentence in left_out:
+            self.host.notice("left_out", sentence)
+        return argv
+
+    async def _forget(self, prompt_id: str) -> None:
+        """What the API rejected would be sent again with every later prompt."""
+        reply = await self._control("rewind_conversation", target_message_uuid=prompt_id)
+        if reply.get("rewound"):
+            self._forgotten = prompt_id
+            self._remember()
+            self.host.notice("content_dropped", _FORGOTTEN)
+
+    def _steer_retries(self) -> None:
+        """Claude Code retries a call for minutes, with the key and the model that it began with."""
+        turn = self._activity.turn
+        if not (turn and turn.started and turn.call.retrying) or turn.interrupted or turn.failure:
+            return
+        if turn.call.key_rejections >= _MOST_KEY_REJECTIONS:
+            turn.failure = ProviderError(f"The model's API rejected the key (401). {_LOGIN_HINT}")
+            self._send(_request("interrupt", cancel_queued=True))
+        elif turn.call.model_changed:
+            turn.restart()
+            self._send(content.restart_message(turn.id))
 
     async def _resume(self, argv: list[str]) -> Json | None:
-        if not self._conversation:
+        if not self._history.conversation:
             return None
+        target = await off_loop(self._history.transcript) or self._history.conversation
         try:
             # The key or the login may have changed since the conversation began.
-            resume = [f"--resume={self._conversation}", "--allow-account-switch"]
+            resume = [f"--resume={target}", "--allow-account-switch"]
             return await self._spawn([*argv, *resume])
         except ProviderExited:
             if not (self._child and self._resume_failure):
                 raise
             await self._child.close()
-        self._conversation, self._bookmark.words = None, []
+        self._history.conversation, self._bookmark.words = None, []
         self.host.remember({})
         self.host.context_lost(f"Claude Code could not resume: {self._resume_failure}")
         return None
@@ -188,7 +227,7 @@ class ClaudeProvider(Provider):
             on_exit=self._on_exit,
         )
         # With the snapshot on, a resumed conversation would keep its old instructions.
-        options: Json = {"hooks": _HOOKS, "systemPromptSnapshot": False}
+        options: Json = {"hooks": HOOKS, "systemPromptSnapshot": False}
         if instructions := self.launch.config.get("instructions"):
             options["appendSystemPrompt"] = instructions
         greeting = await self._control("initialize", **options)
@@ -215,11 +254,13 @@ class ClaudeProvider(Provider):
             raise ProviderExited("Claude Code is not running")
         return self._child
 
+    def _send(self, message: Json) -> None:
+        assert self._child
+        self._child.send(message)
+
     async def _control(self, subtype: str, **fields: object) -> Json:
-        key = uuid4().hex
-        request = {"subtype": subtype, **fields}
-        message = {"type": "control_request", "request_id": key, "request": request}
-        reply = await self._living_child().request(key, message)
+        message = _request(subtype, **fields)
+        reply = await self._living_child().request(message["request_id"], message)
         if reply.get("subtype") != "success":
             raise RequestRefused(str(reply.get("error")))
         return reply.get("response") or {}
@@ -230,10 +271,10 @@ class ClaudeProvider(Provider):
             case {"type": "control_response", "response": dict(reply)}:
                 self._child.answer(reply.get("request_id"), reply)
             case {"type": "control_request", "request_id": str(key), "request": dict(request)}:
-                self._on_request(key, request)
+                self._reader.read(message, aside=False)
+                self._requests.serve(key, request)
             case {"type": "control_cancel_request", "request_id": str(key)}:
-                if approval := self._approvals.get(key):
-                    approval.cancel()
+                self._requests.withdraw(key)
             case {"type": "result", "startup_failure_reason": str(reason)} if "resume" in reason:
                 self._resume_failure = failure_detail(message)
             case _:
@@ -241,13 +282,15 @@ class ClaudeProvider(Provider):
                     self._on_system(message)
                 self._reader.read(message, aside=self._activity.prompt_waits)
                 self._activity.read(message)
+                self._steer_retries()
 
     def _on_system(self, message: Json) -> None:
         match message:
             # `init` opens each turn. A conversation that has had none cannot be resumed.
-            case {"subtype": "init", "session_id": str(opened)} if opened != self._conversation:
-                self._conversation, self._bookmark.words = opened, []
-                self._remember()
+            case {"subtype": "init", "session_id": str(opened)}:
+                if opened != self._history.conversation:
+                    self._history.conversation, self._bookmark.words = opened, []
+                    self._remember()
             case {"subtype": "compact_boundary"}:  # what came before may leave the file
                 self._bookmark.words = []
                 self._remember()
@@ -255,44 +298,17 @@ class ClaudeProvider(Provider):
             case {"subtype": "init" | "status", "permissionMode": str(mode)}:
                 self._settings.saw_mode(mode)
 
-    def _on_request(self, key: str, request: Json) -> None:
-        match request:
-            case {"subtype": "hook_callback", "input": {"tool_name": str()} as call}:
-                wanted, locked = self._settings.wanted, self._settings.rules_locked
-                self._reply(key, response=policy.hook_reply(wanted, call, rules_locked=locked))
-            case {"subtype": "can_use_tool", "tool_name": str(tool), "input": dict(arguments)}:
-                call = content.tool_call(str(request.get("tool_use_id", key)), tool, arguments)
-                if key not in self._approvals:
-                    self._approvals[key] = asyncio.create_task(self._ask(key, tool, call))
-                    self._approvals[key].add_done_callback(lambda _: self._approvals.pop(key))
-            case _:
-                self._reply(key, subtype="error", error="The host does not support this request.")
-
-    async def _ask(self, key: str, tool: str, call: Json) -> None:
-        allowed = False
-        try:
-            if not policy.refusal(self._settings.wanted, tool, acts=True):
-                allowed = await self.host.approve(call, tool)
-        finally:
-            # The config may have tightened while the question waited.
-            refusal = policy.refusal(self._settings.wanted, tool, acts=True)
-            if allowed and not refusal:
-                self._reply(key, response={"behavior": "allow", "updatedInput": call["rawInput"]})
-            else:
-                reason = refusal or "This call was not approved."
-                self._reply(key, response={"behavior": "deny", "message": reason})
-
-    def _reply(self, key: str, subtype: str = "success", **fields: object) -> None:
-        assert self._child
-        reply = {"subtype": subtype, "request_id": key, **fields}
-        self._child.send({"type": "control_response", "response": reply})
-
     def _on_exit(self, error: ProviderError) -> None:
-        for approval in self._approvals.values():
-            approval.cancel()
+        self._requests.withdraw()
+        self._reader.end()
         self._activity.end(error)
         if self._serving:
             self.host.changed()
+
+
+def _request(subtype: str, **fields: object) -> Json:
+    request = {"subtype": subtype, **fields}
+    return {"type": "control_request", "request_id": uuid4().hex, "request": request}
 
 
 def _models(listed: list[Json]) -> list[Model]:

@@ -1,21 +1,15 @@
-"""Turns what Claude Code says and does into ACP updates, and its counters into increments."""
+"""Turns what Claude Code says and does into the session's events."""
 
-from collections import Counter
-from typing import Any
+import logging
 
-from midflight.types import Usage
 from midflight_workers.providers.base import Host, Json
-from midflight_workers.providers.claude import content
+from midflight_workers.providers.claude import content, messages
+from midflight_workers.providers.claude.calls import Calls
+from midflight_workers.providers.claude.reply import Reply
+from midflight_workers.providers.claude.usage import Meter
+from midflight_workers.providers.process.wire import objects, part
 
-# Our counter → its names in a streamed message, and in a result. Cache writes count as input.
-_COUNTERS = {
-    "input_tokens": (
-        *("input_tokens", "cache_creation_input_tokens"),
-        *("inputTokens", "cacheCreationInputTokens"),
-    ),
-    "output_tokens": ("output_tokens", "outputTokens"),
-    "cached_tokens": ("cache_read_input_tokens", "cacheReadInputTokens"),
-}
+log = logging.getLogger(__name__)
 
 
 class Reader:
@@ -23,92 +17,53 @@ class Reader:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._streamed_id: object = None
-        self._open_calls: dict[str, bool] = {}  # id → whether its content is a diff
-        self._call_usage: Json = {}
-        self._reported: Counter[str] = Counter()
+        self._reply = Reply(host)
+        self._calls = Calls(host)
+        self._meter = Meter(host)
+        self._known = {None, *messages.READ, *messages.IGNORED}
 
     def read(self, message: Json, *, aside: bool) -> None:
-        """`aside` marks text that is no reply to the waiting prompt; it is kept as a thought."""
+        """`aside` marks text that is no reply to the waiting prompt."""
         from_subagent = bool(message.get("parent_tool_use_id"))
-        match message:
-            case {"type": "stream_event", "event": event} if not from_subagent:
-                self._read_event(event, aside)
-            case {"type": "assistant", "message": {"content": list(blocks)} as whole}:
-                # An API error also comes as a message; the turn's failure reports it.
-                streamed = whole.get("id") == self._streamed_id
+        match messages.kind_of(message), message:
+            case "stream_event", {"event": event} if not from_subagent:
+                self._reply.read_event(message, aside)
+                self._meter.read_event(event)
+            case "assistant" | "user" as role, {"message": {"content": list(blocks)}}:
+                if role == "assistant" and not from_subagent:
+                    self._reply.read_whole(message, blocks, aside)
                 for block in blocks:
-                    self._read_call(block, from_subagent)
-                    if not (streamed or from_subagent or message.get("error")):
-                        self._read_words(block, aside)
-            case {"type": "user", "message": {"content": list(blocks)}}:
-                for block in blocks:
-                    self._read_output(block)
-            case {"type": "result", "model_usage_since_last_result": dict(models)}:
-                self._settle([usage for usage in models.values() if isinstance(usage, dict)])
+                    self._calls.read(block, from_subagent=from_subagent)
+            case "local_command_output", {"content": str(words)}:
+                self._reply.read_whole(message, [content.text(words)], aside)
+            case "control_request", {"request": {"subtype": "hook_callback", "input": dict(hook)}}:
+                self._calls.read_hook(hook)
+            case "task_notification", _:
+                self._calls.task_ended(message)
+            case ("api_retry", retry) | ("tool_progress", {"subagent_retry": dict(retry)}):
+                self._read_retry(retry)
+            case "conversation_reset", _:
+                self._host.context_lost("Claude Code started a new conversation.")
+            case "result", _:
+                self._calls.abandon(of_subagents_too=False)
+                self._reply.end_turn()
+                if models := part(message, "model_usage_since_last_result"):
+                    self._meter.settle(objects(list(models.values())))
+            case kind, _ if kind not in self._known:
+                self._known.add(kind)
+                log.warning("Claude Code writes messages of a kind that is not shown: %.40r", kind)
+        if notice := messages.notice_of(message):
+            self._host.notice(*notice)
 
-    def _read_event(self, event: Any, aside: bool) -> None:
-        match event:
-            case {"type": "content_block_delta", "delta": delta}:
-                self._read_words(delta, aside)
-            case {"type": "message_start", "message": {"id": message_id, "usage": dict(usage)}}:
-                self._streamed_id, self._call_usage = message_id, usage
-            case {"type": "message_delta", "usage": dict(usage)}:
-                self._call_usage |= {name: count for name, count in usage.items() if count}
-            case {"type": "message_stop"}:
-                # Reported now, so that a turn whose process dies still counts its tokens.
-                tokens, self._call_usage = _tokens([self._call_usage]), {}
-                self._reported += tokens
-                self._host.used(Usage(**tokens))
+    def end(self) -> None:
+        """The process has ended."""
+        self._calls.abandon(of_subagents_too=True)
 
-    def _read_words(self, block: Any, aside: bool) -> None:
-        match block:
-            case {"type": "text" | "text_delta", "text": str(words)} if words:
-                kind = "agent_thought_chunk" if aside else "agent_message_chunk"
-            case {"type": "thinking" | "thinking_delta", "thinking": str(words)} if words:
-                kind = "agent_thought_chunk"
-            case _:
-                return
-        self._host.update({"sessionUpdate": kind, "content": content.text(words)})
-
-    def _read_call(self, block: Any, from_subagent: bool) -> None:
-        match block:
-            case {"name": "TodoWrite", "input": {"todos": list(todos)}} if not from_subagent:
-                self._host.update({"sessionUpdate": "plan", "entries": content.plan_entries(todos)})
-            case {"type": "tool_use", "id": str(call_id), "name": str(name), "input": dict(given)}:
-                call = content.tool_call(call_id, name, given)
-                self._open_calls[call_id] = call["kind"] == "edit" and "content" in call
-                self._host.update({"sessionUpdate": "tool_call", **call})
-
-    def _read_output(self, block: Any) -> None:
-        match block:
-            case {"tool_use_id": str(call_id)} if call_id in self._open_calls:
-                failed = bool(block.get("is_error"))
-                update: Json = {
-                    "toolCallId": call_id,
-                    "status": "failed" if failed else "completed",
-                }
-                # An update's content replaces the call's, and a diff says more than "updated".
-                if not self._open_calls.pop(call_id) or failed:
-                    update["content"] = content.tool_output(block.get("content"))
-                self._host.update({"sessionUpdate": "tool_call_update", **update})
-
-    def _settle(self, models: list[Json]) -> None:
-        """Add the cost, and the tokens of subagents and side calls, which are not streamed."""
-        rest = _tokens(models) - self._reported
-        self._reported.clear()
-        cost = sum(_amount(usage.get("costUSD")) for usage in models)
-        self._host.used(Usage(**{name: rest[name] for name in _COUNTERS}, cost_usd=cost))
-
-
-def _tokens(usages: list[Json]) -> Counter[str]:
-    return Counter(
-        {
-            ours: int(sum(_amount(usage.get(name)) for usage in usages for name in names))
-            for ours, names in _COUNTERS.items()
-        }
-    )
-
-
-def _amount(value: object) -> float:
-    return value if isinstance(value, int | float) and value > 0 else 0
+    def _read_retry(self, retry: Json) -> None:
+        attempt, status = retry.get("attempt"), retry.get("error_status")
+        if isinstance(attempt, int):
+            cause = str(retry.get("error") or retry.get("error_category")).replace("_", " ")
+            if isinstance(status, int):
+                self._host.retrying(attempt, status, f"The model's API answered {status}: {cause}")
+            else:
+                self._host.retrying(attempt, None, "The connection to the model's API failed")
