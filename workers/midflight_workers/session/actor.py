@@ -6,7 +6,6 @@ and records what the process now holds. Starts and turns run beside it and poke 
 
 import asyncio
 import logging
-import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -73,11 +72,6 @@ class Actor:
         """Give the session up when its work is done or, with `now`, at once."""
         self.draining = True
         self._evicted |= now
-        self.poke()
-
-    def expire(self) -> None:
-        """Close the idle process as if its time were up, unless work arrives first."""
-        self.idle_since = -math.inf
         self.poke()
 
     async def run(self) -> None:
