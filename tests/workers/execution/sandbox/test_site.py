@@ -124,7 +124,7 @@ async def test_the_worker_reads_for_it_only_what_it_can_see(open_site, settings)
     site = await open_site()
     await sh(site, f"mkdir skill; ln -s {settings.data_dir}/admin_token skill/SKILL.md")
     with pytest.raises(FileNotFoundError, match="outside the sandbox"):
-        site.files.read(site.files.locate(site.workspace / "skill" / "SKILL.md"))
+        site.files.read(site.files.destination(site.workspace / "skill" / "SKILL.md"))
     with pytest.raises(FileNotFoundError, match="outside the sandbox"):
         site.files.copy_skill(str(site.workspace / "skill"), site.scratch / "copy")
 

@@ -66,12 +66,8 @@ class FilesInView(Files):
         super().__init__(owner)
         self._view = view
 
-    def locate(self, folder: Path, *inside: str) -> Path:
-        """Any link may be followed, since what it leads to is checked at each use."""
-        return self.destination(folder.joinpath(*inside))
-
     def is_folder(self, path: Path) -> bool:
-        return self._view.access(self.locate(path)) != "hidden" and super().is_folder(path)
+        return self._view.access(self.destination(path)) != "hidden" and super().is_folder(path)
 
     def _require_access(self, path: Path, *, writing: bool = False) -> None:
         access = self._view.access(path)

@@ -15,8 +15,6 @@ from midflight_workers.providers.claude.history import config_folder
 from midflight_workers.providers.process.wire import part
 
 _API = "https://api.anthropic.com"
-_CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
-_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 _MANAGED = Path("/etc/claude-code")
 _REMEDY = (
     "set `api_key`, or give the provider ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN or the "
@@ -28,8 +26,8 @@ def through_gateway(outside: Launch, site: SandboxedSite) -> ProviderDefinition:
     env = program.variables(outside)
     settings = _read(outside.site.files, config_folder(outside, env) / "settings.json")
     env |= {**_variables_in(settings), **program.account_variables(outside)}
-    for cloud in _CLOUDS:
-        if env.get(cloud, "").strip().lower() in ("1", "true", "yes", "on"):
+    for cloud in program.CLOUDS:
+        if env.get(cloud, "").strip().lower() in program.ON:
             detail = f"the gateway cannot sign in for {cloud}; unset it, and {_REMEDY}"
             raise ConfigRefused("sandbox", detail)
     if not program.has_credential(env):
@@ -45,7 +43,10 @@ def through_gateway(outside: Launch, site: SandboxedSite) -> ProviderDefinition:
             for name, value in env.items()
             if name.startswith("ANTHROPIC_")
         },
-        **{name: site.gateway.hold(env[name]) if env.get(name) else "" for name in _CREDENTIALS},
+        **{
+            name: site.gateway.hold(env[name]) if env.get(name) else ""
+            for name in program.CREDENTIALS
+        },
         "ANTHROPIC_BASE_URL": site.gateway.route_models(
             env.get("ANTHROPIC_BASE_URL") or _API, headers
         ),
