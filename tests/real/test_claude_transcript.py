@@ -111,14 +111,24 @@ def test_every_call_is_in_the_transcript_with_its_result(open_chat):
     assert updates(chat, "plan") == []
 
 
-def test_a_dead_mcp_server_is_restarted(open_chat, tmp_path):
-    log, call = tmp_path / "log", CLAUDE.mcp_call("x", "ping")
+def test_a_dead_mcp_server_is_restarted_or_named(open_chat, tmp_path):
+    (folder := tmp_path / "server").mkdir()
+    log, call = folder / "log", CLAUDE.mcp_call("x", "ping")
     chat = open_chat(
         permission_mode="full_access", mcp_servers={"x": mcp_server.entry("ping", log)}
     )
     chat.run()
     os.kill(mcp_server.starts(log)[-1]["pid"], signal.SIGKILL)
     assert "ping was called" in chat.run(call).text
+
+    last = mcp_server.starts(log)[-1]["pid"]
+    folder.rename(tmp_path / "gone")  # so that it cannot start again
+    os.kill(last, signal.SIGKILL)
+    chat.run(call)
+    assert "x did not connect" in chat.api.wait_turn(chat.begin(), "failed")["detail"]
+    (tmp_path / "gone").rename(folder)
+    chat.run(call)
+    assert len(mcp_server.calls(log)) == 2
 
 
 def test_an_mcp_server_gets_its_headers_as_midflight_resolved_them(open_chat, steady):

@@ -1,5 +1,6 @@
 """The model's tool calls as ACP updates. Each call that is shown gets a result."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from midflight_workers.providers.process.wire import objects, part
 
 # The API runs the last two itself, and puts their results in the same reply.
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
+_SERVER_GONE = re.compile(r'MCP server "([^"]+)" is not connected')
 
 
 @dataclass
@@ -21,6 +23,7 @@ class _Call:
 
 class Calls:
     def __init__(self, host: Host) -> None:
+        self.unreachable_servers: set[str] = set()
         self._host = host
         self._open: dict[str, _Call] = {}
         self._shown: set[str] = set()
@@ -73,6 +76,8 @@ class Calls:
 
     def _end(self, call_id: str, result: Any, *, failed: bool) -> None:
         call = self._open.pop(call_id)
+        if failed and isinstance(result, str) and (gone := _SERVER_GONE.fullmatch(result)):
+            self.unreachable_servers.add(gone[1])
         # An update's content replaces the call's, and a diff says more than "updated".
         self._update(call_id, None if call.shows_diff and not failed else result, failed=failed)
         if call.plan is not None and not failed:

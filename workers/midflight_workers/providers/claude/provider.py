@@ -94,15 +94,19 @@ class ClaudeProvider(Provider):
         self._serving = True
 
     async def check(self) -> dict[str, str]:
-        """Claude Code restarts a dead MCP server at its next call, and these it has given up on."""
+        """Claude Code restarts a dead MCP server at its next call, once.
+
+        If that fails, only the call's result says so: the server's status stays `connected`.
+        """
         if not self.launch.config.get("mcp_servers"):
             return {}
-        lost = [
-            f"{server.get('name')} is not connected ({server.get('error') or server['status']})"
+        lost = self._reader.calls.unreachable_servers | {
+            str(server.get("name"))
             for server in objects((await self._control("mcp_status")).get("mcpServers"))
             if server.get("status") in ("failed", "needs-auth", "disabled")
-        ]
-        return {"mcp_servers": f"The MCP server {'; '.join(lost)}."} if lost else {}
+        }
+        said = " ".join(f"The MCP server {name} is not connected." for name in sorted(lost))
+        return {"mcp_servers": said} if lost else {}
 
     async def apply(self, changes: Config) -> None:
         _, model = policy.model_of(self._settings.wanted)

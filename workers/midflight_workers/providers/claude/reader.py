@@ -18,7 +18,7 @@ class Reader:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._reply = Reply(host)
-        self._calls = Calls(host)
+        self.calls = Calls(host)
         self._meter = Meter(host)
         self._known = {None, *messages.READ, *messages.IGNORED}
 
@@ -33,19 +33,19 @@ class Reader:
                 if role == "assistant" and not from_subagent:
                     self._reply.read_whole(message, blocks, aside)
                 for block in blocks:
-                    self._calls.read(block, from_subagent=from_subagent)
+                    self.calls.read(block, from_subagent=from_subagent)
             case "local_command_output", {"content": str(words)}:
                 self._reply.read_whole(message, [content.text(words)], aside)
             case "control_request", {"request": {"subtype": "hook_callback", "input": dict(hook)}}:
-                self._calls.read_hook(hook)
+                self.calls.read_hook(hook)
             case "task_notification", _:
-                self._calls.task_ended(message)
+                self.calls.task_ended(message)
             case ("api_retry", retry) | ("tool_progress", {"subagent_retry": dict(retry)}):
                 self._read_retry(retry)
             case "conversation_reset", _:
                 self._host.context_lost("Claude Code started a new conversation.")
             case "result", _:
-                self._calls.abandon(of_subagents_too=False)
+                self.calls.abandon(of_subagents_too=False)
                 self._reply.end_turn()
                 if models := part(message, "model_usage_since_last_result"):
                     self._meter.settle(objects(list(models.values())))
@@ -57,7 +57,7 @@ class Reader:
 
     def end(self) -> None:
         """The process has ended."""
-        self._calls.abandon(of_subagents_too=True)
+        self.calls.abandon(of_subagents_too=True)
 
     def _read_retry(self, retry: Json) -> None:
         attempt, status = retry.get("attempt"), retry.get("error_status")
