@@ -53,6 +53,8 @@ class Settings(BaseSettings):
     catalog_ttl_seconds: Duration = 600
     checkout_ttl_seconds: Duration = 3600
     retention_days: Duration | None = None
+    retention_purges: bool = False
+    close_idle_days: Duration | None = None
 
     apply_timeout_seconds: Duration = 5
     interrupt_timeout_seconds: Duration = 5
@@ -71,6 +73,7 @@ class Settings(BaseSettings):
     max_processes: PositiveInt = 500
     max_line_bytes: PositiveInt = 64 * MIB
     max_event_bytes: int = Field(MIB, ge=1024)
+    max_download_bytes: PositiveInt = 64 * MIB
     max_checkpoint_bytes: PositiveInt = 100 * MIB
     max_concurrent_starts: PositiveInt = 8
     sql_pool_size: PositiveInt = 5
