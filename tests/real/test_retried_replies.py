@@ -3,6 +3,8 @@
 import pytest
 
 from midflight import Client, Reply
+from tests.real.programs import CODEX
+from tests.real.test_codex_transcript import retrying  # noqa: F401
 from tests.support.api import ok
 from tests.support.model_server import Drop, Say
 
@@ -11,15 +13,16 @@ pytestmark = pytest.mark.slow
 ANSWER = '{"verdict": "approve"}'
 
 
-def test_no_client_keeps_the_text_of_a_call_that_was_retried(open_chat, steady):
-    chat = open_chat()
+@pytest.mark.parametrize("program", [CODEX], ids=["codex"])
+def test_no_client_keeps_the_text_of_a_call_that_was_retried(open_chat, retrying):  # noqa: F811
+    chat = open_chat(retrying)
     chat.models.script(Drop('{"verdict": "rej'), Say(ANSWER))
-    piped = steady.cli("chat", "-s", chat.id, "judge")
+    piped = retrying.cli("chat", "-s", chat.id, "judge")
     assert (piped.returncode, piped.stdout) == (0, ANSWER + "\n"), piped.stderr
     assert "discarded" in piped.stderr
 
     reply = Reply()
-    with Client(steady.url, steady.token) as client:
+    with Client(retrying.url, retrying.token) as client:
         for event in client.session(chat.id).transcript():
             reply.add(event)
     assert reply.text == ANSWER
