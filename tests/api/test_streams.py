@@ -43,7 +43,9 @@ def test_a_reader_that_stalls_through_a_burst_misses_nothing_and_blocks_nobody(a
         events = stalled.until("turn.ended")
     assert [event["id"] for event in events] == list(range(1, len(events) + 1))
     chunks = [event["data"]["content"]["text"] for event in events if "content" in event["data"]]
-    assert (len(chunks), "".join(chunks)) == (10_000, turn["text"])
+    assert [int(chunk.split()[0]) for chunk in chunks] == list(range(10_000))
+    assert turn["text_truncated"]
+    assert turn["text"] and "".join(chunks).startswith(turn["text"])
 
 
 def test_an_edit_succeeds_with_500_open_streams_and_a_pool_of_5(own_cluster):

@@ -9,7 +9,7 @@ function model({ config, observed }) {
 }
 
 const COLUMNS = {
-  Session: ({ id, title }) => [sessionLink(id), title && h("div.small.muted", { title }, clip(title, 40))],
+  Session: ({ id, title }) => h("div.clipped", sessionLink(id), title && h("div.small.muted.clipped", { title }, clip(title, 40))),
   Status: ({ status, queued_turns }) => [badge(status), queued_turns > 0 && h("span.small.muted", ` +${queued_turns} queued`)],
   Provider: ({ provider, agent }) => h("span", provider, agent && [h("span.muted", " / "), agentLink(agent)]),
   Model: model,
