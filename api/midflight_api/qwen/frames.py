@@ -56,8 +56,8 @@ def _translate(session: SessionRow, event: Json) -> list[Frame]:
             ]
         case "approval.resolved":
             return [notice("permission_resolved", requestId=data["id"], outcome=_outcome(data))]
-        # The protocol has no frames for these three. The SDK passes unknown ones on.
-        case "model.retry" | "reply.discarded" | "session.notice":
+        # The protocol has no frames for these. The SDK passes unknown ones on.
+        case "model.retry" | "network.denied" | "reply.discarded" | "session.notice":
             fields = {to_camel(name): value for name, value in data.items()}
             return [notice(event["type"].replace(".", "_"), **fields)]
         case "config.changed":

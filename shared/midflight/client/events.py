@@ -5,6 +5,7 @@ from midflight.types.events import (
     Event,
     EventData,
     ModelRetry,
+    NetworkDenied,
     ReplyDiscarded,
     SessionNotice,
 )
@@ -34,6 +35,9 @@ class SessionEvent(Event):
                 return f"Calling the model again ({failure}): {self.data.get('detail', '')}"
             case ReplyDiscarded.event_type:
                 return "The model's unfinished message was discarded."
+            case NetworkDenied.event_type:
+                host = self.data.get("host", "")
+                return f"The sandbox refused a connection to {host}, which is not in `network`."
             case SessionNotice.event_type:
                 return str(self.data.get("detail", ""))
         return ""

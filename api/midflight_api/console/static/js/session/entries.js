@@ -67,6 +67,7 @@ const VIEWS = {
   "model.retry": ({ data: { attempt, status, detail } }) =>
     marker("warn", "alert", `Calling the model again (attempt ${attempt} failed${status ? ` with status ${status}` : ""})`, because(detail)),
   "reply.discarded": () => marker("plain", "alert", "The model's unfinished message was discarded"),
+  "network.denied": ({ data }) => marker("warn", "alert", "The sandbox refused a connection", because(data.host)),
   "session.notice": ({ data }) => marker("warn", "alert", asText(data.detail)),
   "context.lost": ({ data }) => marker("warn", "alert", "The agent lost its earlier context", because(data.reason)),
   "session.invalidated": ({ data }) => marker("bad", "alert", "The session became invalid", because(data.reason)),

@@ -5,7 +5,7 @@ import { asText, blockText, promptText } from "../ui/content.js";
 const CHUNKS = new Map([["agent_message_chunk", "message"], ["agent_thought_chunk", "thought"]]);
 const MARKERS = new Set([
   "config.changed", "config.reconciled", "context.lost", "session.invalidated", "session.closed",
-  "model.retry", "session.notice",
+  "model.retry", "network.denied", "session.notice",
 ]);
 
 export class History {
