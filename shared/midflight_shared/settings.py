@@ -63,6 +63,8 @@ class Settings(BaseSettings):
     git_timeout_seconds: Duration = 60
     setup_timeout_seconds: Duration = 600
     approval_timeout_seconds: Duration = 600
+    fallback_after_seconds: Duration = 10
+    fallback_cooldown_seconds: Duration = 300
     sql_timeout_seconds: DatabaseSeconds = 5
     stream_heartbeat_seconds: Duration = 10
     stall_timeout_seconds: Duration = 30

@@ -45,6 +45,11 @@ class Usage(BaseModel):
     cost_usd: float | None = None
 
 
+class ModelChoice(BaseModel):
+    provider: str
+    model: str | None
+
+
 class Change(BaseModel):
     before: Any
     after: Any

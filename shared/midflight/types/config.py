@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
 
+from midflight.types.common import Name
 from midflight.types.values import (
     Environment,
+    FallbackEntry,
     Host,
     Line,
     McpServers,
@@ -47,6 +49,9 @@ class ConfigKeys(BaseModel):
         field_title_generator=lambda name, _: name.replace("_", " ").capitalize()
     )
 
+    provider: Name | None = key(
+        "The provider that runs the next turn. It is told what it has missed."
+    )
     model: Word | None = key("A model's id. Letter case counts.", choices="models")
     effort: Word | None = key(
         "How hard the model thinks: one of the efforts that the provider lists for it.",
@@ -68,6 +73,10 @@ class ConfigKeys(BaseModel):
     )
     plan_model: Word | None = key("Takes the place of `model` in `read_only`.", choices="models")
     small_model: Word | None = key("The model for side calls, such as summaries.", choices="models")
+    fallback: Annotated[list[FallbackEntry], Field(max_length=10)] | None = key(
+        "Models to go on with, in order, while a vendor fails: `{provider, model, api_key}`. "
+        "Only `model` is required, and only admins may give `api_key`."
+    )
     max_model_calls: Annotated[int, Field(strict=True, ge=1, le=1_000_000)] | None = key(
         "The most model calls in one turn."
     )

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from midflight.types.common import Usage
+from midflight.types.common import ModelChoice, Usage
 from midflight.types.config import Config
 
 
@@ -21,7 +21,7 @@ class Event(BaseModel):
 class EventData(BaseModel):
     """Each subclass is the `data` of one type of event. Later releases may add fields."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", serialize_by_alias=True, validate_by_name=True)
 
     event_type: ClassVar[str]
 
@@ -186,6 +186,27 @@ class WorkspaceLost(EventData):
 
     event_type = "workspace.lost"
 
+    reason: str
+
+
+class ContextHandedOver(EventData):
+    """The turn's program was told of turns that it had missed."""
+
+    event_type = "context.handed_over"
+
+    from_: str = Field(alias="from")
+    to: str
+    turns: int
+    shortened: bool
+
+
+class TurnFellBack(EventData):
+    """The turn goes on with an entry of `fallback`."""
+
+    event_type = "turn.fell_back"
+
+    from_: ModelChoice = Field(alias="from")
+    to: ModelChoice
     reason: str
 
 

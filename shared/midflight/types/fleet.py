@@ -40,6 +40,7 @@ class EditedAgent(Agent):
 
 
 class AgentRevision(BaseModel):
+    provider: str | None = Field(None, description="Null in those from the first release.")
     revision: int
     config: Config
     by: str

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StringConstraints
 
 from midflight import patterns
-from midflight.types.common import Labels, Name, Request, Usage
+from midflight.types.common import Labels, ModelChoice, Name, Request, Usage
 from midflight.types.config import Config
 
 Title = Annotated[
@@ -22,6 +22,12 @@ class Observed(BaseModel):
     defaults: Config = Field({}, description="What the provider chose for keys left unset.")
     background: bool = Field(False, description="Whether work is running outside a turn.")
     version: str | None = Field(None, description="The version of the program that is running.")
+
+
+class OnFallback(BaseModel):
+    first_choice: ModelChoice
+    reason: str
+    until: datetime
 
 
 class SessionRequest(Request):
@@ -52,6 +58,9 @@ class Session(BaseModel):
     generation: int
     observed: Observed | None
     drift: list[str] = Field(description="Keys that the live process does not hold yet.")
+    on_fallback: OnFallback | None = Field(
+        None, description="Set while an entry of `fallback` stands in for its model."
+    )
     usage: Usage
     queued_turns: int
     last_event_id: int

@@ -96,6 +96,14 @@ class SecretReference(BaseModel):
     secret: Name
 
 
+class FallbackEntry(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    provider: Name | None = None
+    model: Word
+    api_key: SecretReference | None = None
+
+
 class Template(BaseModel):
     """Text in which each `${NAME}` stands for a secret. Text with a `${` is stored as this."""
 

@@ -145,6 +145,8 @@ class SessionFilter:
     live: bool | None = None
     id_prefix: str | None = None
     search: str | None = None  # the start of an id, or a part of a title
+    on_fallback: bool | None = None
+    created_by: str | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
         column = SESSIONS.c
@@ -153,15 +155,15 @@ class SessionFilter:
             (column.provider, self.provider),
             (column.agent, self.agent),
             (column.model, self.model),
+            (column.created_by, self.created_by),
             (column.drifting, self.drift),
         )
         conditions = [name == value for name, value in wanted if value is not None]
         if self.worker:
             conditions += [column.worker_id.is_not(None), column.worker_name == self.worker]
-        if self.live is not None:
-            conditions.append(
-                column.observed.is_not(None) if self.live else column.observed.is_(None)
-            )
+        for value, is_set in ((column.observed, self.live), (column.on_fallback, self.on_fallback)):
+            if is_set is not None:
+                conditions.append(value.is_not(None) if is_set else value.is_(None))
         if self.id_prefix:
             conditions.append(column.id.startswith(self.id_prefix, autoescape=True))
         if self.search:

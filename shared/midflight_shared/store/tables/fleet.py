@@ -41,6 +41,7 @@ class AgentRow(SQLModel, table=True):
     provider: str
     config: Config = Field(sa_type=Json)
     names_model: bool = False  # false if `model` is a default that we wrote down
+    aside: dict[str, Config] | None = Field(default=None, sa_type=Json)  # earlier providers' keys
     timing: Timing = Field(default={}, sa_type=Json)
     revision: int
     updated_by: str
@@ -52,6 +53,7 @@ class RevisionRow(SQLModel, table=True):
 
     agent: str = Field(primary_key=True)
     revision: int = Field(primary_key=True)
+    provider: str | None = None
     config: Config = Field(sa_type=Json)
     by: str
     created_at: float = Field(sa_type=Double)

@@ -72,6 +72,12 @@ class SessionRow(SQLModel, table=True):
     held_secrets: dict[str, int] = Field(default={}, sa_type=Json)  # from spawn to exit
     drifting: bool = False
     provider_state: dict[str, Any] = Field(default={}, sa_type=Json)
+    first_provider: str | None = None  # the one that it began on; null until it has had another
+    aside: dict[str, Config] | None = Field(
+        default=None, sa_type=Json
+    )  # other providers' overrides
+    conversations: dict[str, Any] | None = Field(default=None, sa_type=Json)  # by provider
+    on_fallback: dict[str, Any] | None = Field(default=None, sa_type=Json)  # an `OnFallback`
 
     running_turn: str | None = None
     queued_turns: int = 0
