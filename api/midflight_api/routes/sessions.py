@@ -54,6 +54,9 @@ async def list_sessions(
     label: Annotated[list[str] | None, Query(description="`KEY=VALUE`", max_length=64)] = None,
     drift: bool | None = None,
     live: bool | None = None,
+    on_fallback: bool | None = None,
+    created_by: str | None = None,
+    team: str | None = None,
     q: Annotated[
         str | None, Query(description="The start of an id, or a part of a title.", max_length=200)
     ] = None,
@@ -65,7 +68,19 @@ async def list_sessions(
         raise Refusal(400, "invalid_request", "label: write it as KEY=VALUE")
     labels = dict(pair.split("=", 1) for pair in label or ())
     wanted = lifecycle.SessionFilter(
-        status, provider, agent, model, worker, labels, drift, live, id_prefix, q
+        status=status,
+        provider=provider,
+        agent=agent,
+        model=model,
+        worker=worker,
+        labels=labels,
+        drift=drift,
+        live=live,
+        on_fallback=on_fallback,
+        created_by=created_by,
+        team=team,
+        id_prefix=id_prefix,
+        search=q,
     )
     return await lifecycle.list_sessions(
         context.node, context.caller, wanted, window, newest_first=order == "newest"

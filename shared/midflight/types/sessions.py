@@ -65,6 +65,7 @@ class Session(BaseModel):
     queued_turns: int
     last_event_id: int
     created_by: str
+    team: str | None = Field(None, description="That of its creator.")
     created_at: datetime
     etag: str = Field(description="The value for `If-Match`.")
 

@@ -147,6 +147,7 @@ class SessionFilter:
     search: str | None = None  # the start of an id, or a part of a title
     on_fallback: bool | None = None
     created_by: str | None = None
+    team: str | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
         column = SESSIONS.c
@@ -156,14 +157,18 @@ class SessionFilter:
             (column.agent, self.agent),
             (column.model, self.model),
             (column.created_by, self.created_by),
+            (column.team, self.team),
             (column.drifting, self.drift),
         )
         conditions = [name == value for name, value in wanted if value is not None]
         if self.worker:
             conditions += [column.worker_id.is_not(None), column.worker_name == self.worker]
-        for value, is_set in ((column.observed, self.live), (column.on_fallback, self.on_fallback)):
+        for stored, is_set in (
+            (column.observed, self.live),
+            (column.on_fallback, self.on_fallback),
+        ):
             if is_set is not None:
-                conditions.append(value.is_not(None) if is_set else value.is_(None))
+                conditions.append(stored.is_not(None) if is_set else stored.is_(None))
         if self.id_prefix:
             conditions.append(column.id.startswith(self.id_prefix, autoescape=True))
         if self.search:

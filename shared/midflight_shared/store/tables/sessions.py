@@ -39,6 +39,7 @@ class SessionRow(SQLModel, table=True):
     agent: str | None = None
     labels: dict[str, str] = Field(sa_type=Json)
     created_by: str = Field(index=True)
+    team: str | None = Field(default=None, index=True)
     created_at: float = Field(sa_type=Double)
     closed_at: float | None = Field(default=None, sa_type=Double)
     own_workspace: str
