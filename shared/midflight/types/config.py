@@ -80,6 +80,9 @@ class ConfigKeys(BaseModel):
     max_model_calls: Annotated[int, Field(strict=True, ge=1, le=1_000_000)] | None = key(
         "The most model calls in one turn."
     )
+    questions: Annotated[bool, Field(strict=True)] | None = key(
+        "Whether the program may ask its user questions, which come as approvals. Default: `false`."
+    )
     workspace: Line | None = key(
         "The folder to work in, under a workspace root. Default: a new one of the session's own."
     )

@@ -18,6 +18,10 @@ class Event(BaseModel):
     truncated: bool = Field(False, description="Whether `data` was cut to the size limit.")
 
 
+def _only_if_set() -> Any:
+    return Field(None, exclude_if=lambda value: value is None)
+
+
 class EventData(BaseModel):
     """Each subclass is the `data` of one type of event. Later releases may add fields."""
 
@@ -100,6 +104,7 @@ class ApprovalRequested(EventData):
     id: str
     tool_call: dict[str, Any]
     expires_at: datetime
+    questions: list[dict[str, Any]] | None = _only_if_set()
 
 
 class ApprovalResolved(EventData):
@@ -109,6 +114,9 @@ class ApprovalResolved(EventData):
     decision: str
     cause: str = Field(description="`answered`, `expired`, `policy` or `withdrawn`.")
     by: str | None
+    message: str | None = _only_if_set()
+    scope: str | None = _only_if_set()
+    answers: dict[str, list[str]] | None = _only_if_set()
 
 
 class NetworkDenied(EventData):
@@ -208,6 +216,34 @@ class TurnFellBack(EventData):
     from_: ModelChoice = Field(alias="from")
     to: ModelChoice
     reason: str
+
+
+class TurnSteered(EventData):
+    """The program has taken a steer, and passes it to the model with its next call."""
+
+    event_type = "turn.steered"
+
+    id: str
+    prompt: str | list[dict[str, Any]]
+
+
+class SteerUndelivered(EventData):
+    """A steer is not known to have reached the model, and is never sent again."""
+
+    event_type = "steer.undelivered"
+
+    id: str
+    prompt: str | list[dict[str, Any]]
+    detail: str
+
+
+class ApprovalReused(EventData):
+    """A call ran unasked, because the same call was allowed for the session."""
+
+    event_type = "approval.reused"
+
+    id: str = Field(description="The approval that allowed it.")
+    tool_call_id: str | None
 
 
 EVENT_DATA = {model.event_type: model for model in EventData.__subclasses__()}

@@ -83,6 +83,7 @@ class SessionRow(SQLModel, table=True):
     running_turn: str | None = None
     queued_turns: int = 0
     pending_approvals: int = 0
+    open_steers: int = 0  # accepted, and neither delivered nor reported as not delivered
     pending_jobs: list[str] = Field(default=[], sa_type=Json)
     interrupt_requested: bool = False
     last_event_id: int = Field(default=0, sa_type=BigInteger)
