@@ -7,6 +7,10 @@ class StartupError(Exception):
     """A process cannot start. The message is one line that names the cause and the remedy."""
 
 
+class NotOwner(Exception):
+    """The session is not this worker's, or no longer."""
+
+
 class Refusal(Exception):
     """A request that was not carried out. `code` is stable; `extra` joins the error's body."""
 

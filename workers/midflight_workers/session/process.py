@@ -9,6 +9,7 @@ from functools import partial
 from midflight.types import Config, Usage
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
+from midflight_shared.sessions.large_values import LargeValues
 from midflight_shared.sessions.replies import Reply
 from midflight_shared.store.tables.logs import HISTORY
 from midflight_shared.store.tables.sessions import Observation, SessionRow
@@ -23,7 +24,6 @@ from midflight_workers.session.confinement import Confinement
 from midflight_workers.session.freshness import Freshness
 from midflight_workers.session.history import History
 from midflight_workers.session.host import SessionHost
-from midflight_workers.session.large_values import LargeValues
 from midflight_workers.session.records import take_secrets
 from midflight_workers.session.transcript import Transcript
 from midflight_workers.session.writes import NotOwner, WriteQueue

@@ -5,17 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from midflight_shared.errors import NotOwner
 from midflight_shared.store.frames import Draft
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
+__all__ = ["NotOwner", "Operation", "Step", "WriteQueue"]
+
 Value = TypeVar("Value")
 
 CONGESTED_BYTES = 128 * 1024
-
-
-class NotOwner(Exception):
-    """The session is not this worker's, or no longer."""
 
 
 @dataclass

@@ -1,0 +1,34 @@
+"""Git repositories, and the work that a session has done in one."""
+
+from midflight.types import Name, Page
+from midflight.types.repositories import Repository, RepositoryRequest
+from midflight_api.context import CanAdminister, CanRead, Paged, v1_router
+from midflight_shared.fleet import repositories
+
+router = v1_router("repositories")
+
+
+@router.get("/repositories")
+async def list_repositories(context: CanRead, window: Paged) -> Page[Repository]:
+    """List the repositories."""
+    return await context.node.read(lambda tx: repositories.list_repositories(tx, window))
+
+
+@router.put("/repositories/{name}")
+async def put_repository(name: Name, body: RepositoryRequest, context: CanAdminister) -> Repository:
+    """Register a repository, or replace it. Its server is first asked when a session needs it."""
+    return await context.node.write(
+        lambda tx: repositories.put_repository(tx, context.caller, name, body)
+    )
+
+
+@router.get("/repositories/{name}")
+async def get_repository(name: Name, context: CanRead) -> Repository:
+    """Read a repository."""
+    return await context.node.read(lambda tx: repositories.get_repository(tx, name))
+
+
+@router.delete("/repositories/{name}", status_code=204)
+async def delete_repository(name: Name, context: CanAdminister) -> None:
+    """Forget a repository that no open session uses. Nothing changes on its server."""
+    await context.node.write(lambda tx: repositories.delete_repository(tx, context.caller, name))
