@@ -60,6 +60,12 @@ def repository_of(session: SessionRow) -> SessionRepository:
     return SessionRepository(**session.repository)
 
 
+def require_no_turn(running_turn: str | None) -> None:
+    if running_turn:
+        detail = f"Turn {running_turn} is still changing files. Wait for its end, or interrupt it."
+        raise Refusal(409, "turn_running", detail)
+
+
 def checkout_of(tx: Tx, session_id: str) -> CheckoutRow | None:
     return tx.first(CheckoutRow, _CHECKOUT, id=session_id)
 

@@ -15,12 +15,19 @@ def scratch_root(settings: Settings) -> Path:
     return settings.ensure_data_dir() / "scratch"
 
 
+def checkout_folder(settings: Settings, session_id: str) -> Path:
+    """In this worker's own root, which need not be that of the node that made the session."""
+    return settings.workspace_roots[0] / session_id
+
+
 async def prepare_site(
     settings: Settings, guard: Guard, provider: str, session: SessionRow | None = None
 ) -> Site:
     """A site whose workspace is ready. A probe has no `session`."""
     definition = settings.providers[provider]
     workspace = Path(session.config["workspace"]) if session else None
+    if session and session.repository:
+        workspace = checkout_folder(settings, session.id)
     site = await off_loop(Site.prepare, definition, workspace, scratch_root(settings), guard)
     try:
         return await off_loop(_fit, site, settings, session) if session else site
@@ -30,7 +37,7 @@ async def prepare_site(
 
 
 def _fit(site: Site, settings: Settings, session: SessionRow) -> Site:
-    own = Path(session.own_workspace)
+    own = site.workspace if session.repository else Path(session.own_workspace)
     site.sandbox_home = home = homes_root(settings) / session.id
     if session.config.get("sandbox"):
         site = SandboxedSite(site, settings, home, own=site.workspace.is_relative_to(own))

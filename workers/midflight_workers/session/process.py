@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from midflight.types import Config, Usage
@@ -15,6 +15,7 @@ from midflight_shared.store.tables.logs import HISTORY
 from midflight_shared.store.tables.sessions import Observation, SessionRow
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.launcher import Launcher
+from midflight_workers.execution.site import Site
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Launch
 from midflight_workers.providers.launching import fit, stored_state
@@ -26,6 +27,7 @@ from midflight_workers.session.history import History
 from midflight_workers.session.host import SessionHost
 from midflight_workers.session.records import take_secrets
 from midflight_workers.session.transcript import Transcript
+from midflight_workers.session.workspace import Workspace
 from midflight_workers.session.writes import NotOwner, WriteQueue
 
 log = logging.getLogger(__name__)
@@ -74,6 +76,7 @@ class Process:
         self._closed = False
         self._provider: MaskedProvider | None = None
         self._freshness: Freshness | None = None
+        self._workspace: Workspace | None = None
         self._history: History | None = None
         self._history_is_due = asyncio.Event()
         self._history_is_behind = False
@@ -155,6 +158,13 @@ class Process:
         """Programs write their history a little after they speak."""
         self._history_is_due.set()
 
+    async def save(self, turn_id: str) -> None:
+        """All that another worker would need to carry on after this turn."""
+        await self.save_history()
+        if self._workspace:
+            with suppress(NotOwner):  # the actor's next write tells it
+                await self._workspace.save(turn_id)
+
     async def save_history(self) -> None:
         """What cannot be saved now is tried again with the next save."""
         try:
@@ -173,7 +183,7 @@ class Process:
             self._history_is_behind = True
 
     async def close(self, *, force: bool = False, save: bool = True) -> None:
-        """Returns when the whole tree is gone and, with `save`, the last of its history saved."""
+        """Returns when the whole tree is gone and, with `save`, the last of its work saved."""
         self._closed = True
         self._starting.cancel()
         await asyncio.wait([self._starting])
@@ -181,6 +191,9 @@ class Process:
             await self._provider.close(force=force or not self._started)
         if save:
             await self.save_history()
+        if save and self._workspace:
+            with suppress(NotOwner):
+                await self._workspace.leave()
         await self._resources.aclose()
 
     async def _start(self, session: SessionRow) -> None:
@@ -191,7 +204,12 @@ class Process:
                 if (secrets := await self._take_secrets()) is None:
                     return  # one was rotated meanwhile, so the actor must look again
                 async with asyncio.timeout(seconds):
-                    await self._prepare(session, secrets)
+                    site = await self._make_site(session)
+                workspace = Workspace(self._node, self._writes, session, site)
+                await workspace.open()  # a clone has time limits of its own
+                self._workspace = workspace
+                async with asyncio.timeout(seconds):
+                    await self._prepare(session, site, secrets)
                 await self._restore_history(session)
                 async with asyncio.timeout(seconds):
                     await self.provider.start()
@@ -214,11 +232,14 @@ class Process:
         take = partial(take_secrets, vault=self._node.vault, wanted=self.secret_versions)
         return await self._writes.run(take)
 
-    async def _prepare(self, session: SessionRow, secrets: dict[str, str]) -> None:
-        settings = self._node.settings
+    async def _make_site(self, session: SessionRow) -> Site:
         site = await self._launcher.site_for(session.provider, session)
         self._resources.push_async_callback(site.close)
         self.confinement.watch(site)
+        return site
+
+    async def _prepare(self, session: SessionRow, site: Site, secrets: dict[str, str]) -> None:
+        settings = self._node.settings
         launch = Launch(
             definition=settings.providers[session.provider],
             config=session.config,

@@ -58,7 +58,6 @@ class Changes:
     files: int  # these count what `diff` leaves out too
     added: int
     removed: int
-    nested: list[str]
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ class Checkout:
         await self._run(out, "undo_setup", previous=snapshot, slow=True)
 
     async def snapshot(self, out: Path, previous: str | None) -> tuple[Snapshot | None, list[str]]:
-        """None if nothing has changed since `previous`; and git's words on files that it left out."""
+        """None if nothing has changed since `previous`; and why some files are left out."""
         most = self._settings.max_checkpoint_bytes
         inputs = {"most_pack": str(most + 1)}
         commit = await self._run(out, "snapshot", previous=previous, inputs=inputs)
@@ -142,7 +141,7 @@ class Checkout:
     async def _read_changes(self, out: Path, old: str, new: str) -> Changes:
         try:
             listed = await off_loop(self._read, out / "files", _MOST_LISTING_BYTES)
-            listing = await off_loop(read_listing, listed)
+            files = await off_loop(read_listing, listed)
         except ValueError as error:
             raise CheckoutFailed(f"The changes could not be listed: {error}") from None
         parts, cut = await off_loop(self._read_patch, out / "patch")
@@ -151,14 +150,14 @@ class Checkout:
             await self._run(out, "compare_as_binary", old, new)
             binary_parts, _ = await off_loop(self._read_patch, out / "binary-patch")
         patch, whole = join_patch(parts, binary_parts)
-        files = listing.files
         truncated = cut or not whole or len(files) > MOST_LISTED_FILES
         return Changes(
-            Diff(base=self._base, files=files[:MOST_LISTED_FILES], patch=patch, truncated=truncated),
+            Diff(
+                base=self._base, files=files[:MOST_LISTED_FILES], patch=patch, truncated=truncated
+            ),
             files=len(files),
             added=sum(file.added for file in files),
             removed=sum(file.removed for file in files),
-            nested=listing.nested,
         )
 
     async def _run(

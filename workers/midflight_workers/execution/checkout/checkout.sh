@@ -76,6 +76,9 @@ snapshot() {
         exit 1
     }
     tree=$(git write-tree)
+    git diff-tree -r --diff-filter=AT "$base" "$tree" >"$out/new-files"
+    awk -F '\t' '$1 ~ / 160000 / { print "error: " $2 " is a repository of its own" }' \
+        "$out/new-files" >>"$out/complaints"
     head=$(git symbolic-ref --quiet HEAD || git rev-parse HEAD)
     tips=$(git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/stash)
     state=$(printf '%s\n' "own $branch" "head $head" "$tips")

@@ -1,36 +1,28 @@
 """Reading what `git diff-tree` wrote. It ran on a program's checkout, so nothing is assumed."""
 
 import re
-from dataclasses import dataclass
 
 from midflight.types.repositories import ChangedFile
 
 _STATUSES = {"A": "added", "D": "deleted", "R": "renamed"}
-_NESTED_REPOSITORY = "160000"
 _FILE_START = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Listing:
-    files: list[ChangedFile]
-    nested: list[str]  # repositories inside the checkout, of which only a commit's id is kept
-
-
-def read_listing(output: bytes) -> Listing:
+def read_listing(output: bytes) -> list[ChangedFile]:
     """From `-z --raw --numstat`: every file's status, and then every file's counts.
 
     Raises `ValueError` for anything else.
     """
     fields = output.decode(errors="backslashreplace").split("\0")[::-1]
-    files, nested = [], []
+    files = []
     try:
         while fields[-1].startswith(":"):
-            _, mode, _, _, letters = fields.pop().split()
+            *_, letters = fields.pop().split()
             old_path = fields.pop() if letters[0] == "R" else None
             path, status = fields.pop(), _STATUSES.get(letters[0], "modified")
-            files.append(ChangedFile(path=path, status=status, added=0, removed=0, old_path=old_path))
-            if mode == _NESTED_REPOSITORY and status == "added":
-                nested.append(path)
+            files.append(
+                ChangedFile(path=path, status=status, added=0, removed=0, old_path=old_path)
+            )
         for file in files:
             added, removed, _ = fields.pop().split("\t", 2)
             if file.old_path:
@@ -39,7 +31,7 @@ def read_listing(output: bytes) -> Listing:
                 file.added, file.removed = int(added), int(removed)
     except IndexError:
         raise ValueError("git's list of changed files is cut short") from None
-    return Listing(files, nested)
+    return files
 
 
 def split_patch(patch: bytes, *, cut: bool) -> list[bytes]:

@@ -6,9 +6,20 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from midflight_shared.settings import Settings
 from midflight_workers.execution.files import Files
 
 _STAMP = Path(".git", "midflight-stamp")
+
+
+def note(settings: Settings, session_id: str) -> None:
+    """Remember that this worker has a checkout of the session, and must one day remove it."""
+    _notes(settings).mkdir(mode=0o700, exist_ok=True)
+    (_notes(settings) / session_id).touch()
+
+
+def noted(settings: Settings) -> list[str]:
+    return [note.name for note in _notes(settings).glob("*")]
 
 
 def read_stamp(folder: Path) -> str | None:
@@ -38,12 +49,18 @@ def empty(folder: Path) -> None:
     _delete(_aside(folder))
 
 
-def remove(folder: Path, expected: int | None) -> None:
+def remove(settings: Settings, folder: Path, expected: int | None) -> None:
     """Unless it has been emptied for a new checkout since its `identity` was taken."""
     _delete(_aside(folder))
     if expected is not None and identity(folder) == expected:
         folder.rename(_aside(folder))
         _delete(_aside(folder))
+    if not (folder.exists() or _aside(folder).exists()):
+        (_notes(settings) / folder.name).unlink(missing_ok=True)
+
+
+def _notes(settings: Settings) -> Path:
+    return settings.data_dir / "checkouts"
 
 
 def _aside(folder: Path) -> Path:

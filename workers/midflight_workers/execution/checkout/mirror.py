@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
 
+from midflight_shared.settings import Settings
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.checkout.remote import Progress, Remote
 from midflight_workers.execution.site import Guard, Site
@@ -31,6 +32,11 @@ pruneExpire = never  # a checkout may borrow what no branch has any longer
 cruftPacks = true
 autoDetach = false
 """
+
+
+def mirrors_root(settings: Settings) -> Path:
+    """Holds a folder for each repository, under its name."""
+    return settings.data_dir / "mirrors"
 
 
 @dataclass(frozen=True)
