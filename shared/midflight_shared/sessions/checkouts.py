@@ -78,4 +78,5 @@ def unchecked_turn(tx: Tx, checkout: CheckoutRow) -> str | None:
         turn.started_event_id > checkout.checked_event_id,
         turn.ended_at.is_not(None),
     )
-    return tx.connection.scalar(query.order_by(turn.position.desc()).limit(1))
+    found: str | None = tx.connection.scalar(query.order_by(turn.position.desc()).limit(1))
+    return found

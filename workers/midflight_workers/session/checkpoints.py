@@ -1,6 +1,8 @@
 """Moving checkpoints between a checkout and SQL."""
 
 from collections.abc import AsyncIterator
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from midflight.types.events import WorkspaceSaved
@@ -50,14 +52,12 @@ class Checkpoints:
         """Raises `InvalidTag` for a damaged one."""
         for checkpoint in await self._node.read(lambda tx: checkpoints_of(tx, self._session_id)):
             if checkpoint.snapshot:
-                path = out / f"{checkpoint.number:09}.pack"
-                draft = self._files.replace(path)
-                file = await off_loop(draft.__enter__)
-                try:
+                with ExitStack() as stack:
+                    draft = self._files.replace(out / f"{checkpoint.number:09}.pack")
+                    file = await off_loop(partial(stack.enter_context, draft))
                     async for content in self._values.read(pack_name(checkpoint.number)):
                         await off_loop(file.write, content)
-                finally:
-                    await off_loop(draft.__exit__, None, None, None)
+                    await off_loop(stack.close)
 
     async def store_whole_diff(self, checkout: Checkout, snapshot: str, number: int) -> None:
         async with checkout.exchange() as out:
