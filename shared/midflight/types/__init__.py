@@ -68,6 +68,16 @@ from midflight.types.fleet import (
 )
 from midflight.types.operations import AuditEntry, Overview, Readiness, UsageRow, Worker
 from midflight.types.providers import KeyInfo, Model, Models, Provider, ProviderStatus
+from midflight.types.repositories import (
+    ChangedFile,
+    Diff,
+    Published,
+    PublishRequest,
+    Ref,
+    Repository,
+    RepositoryRequest,
+    SessionRepository,
+)
 from midflight.types.rollouts import (
     Interrupts,
     InterruptsRequest,
@@ -115,6 +125,7 @@ __all__ = [
     "Attachment",
     "AuditEntry",
     "Change",
+    "ChangedFile",
     "Config",
     "ConfigChanged",
     "ConfigKeys",
@@ -124,6 +135,7 @@ __all__ = [
     "ContextLost",
     "CreatedSession",
     "Decision",
+    "Diff",
     "EditedAgent",
     "Event",
     "EventData",
@@ -155,9 +167,14 @@ __all__ = [
     "Problem",
     "Provider",
     "ProviderStatus",
+    "PublishRequest",
+    "Published",
     "Readiness",
     "Reconfigured",
+    "Ref",
     "ReplyDiscarded",
+    "Repository",
+    "RepositoryRequest",
     "Request",
     "Role",
     "Rollout",
@@ -172,6 +189,7 @@ __all__ = [
     "SessionInvalidated",
     "SessionNotice",
     "SessionPatch",
+    "SessionRepository",
     "SessionRequest",
     "SteerUndelivered",
     "Title",

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from midflight import patterns
 
 When = Literal["auto", "now", "next_turn"]
-Role = Literal["admin", "member", "viewer"]
+Role = Literal["admin", "lead", "member", "viewer"]
 Decision = Literal["allow", "deny"]
 Name = Annotated[str, StringConstraints(pattern=patterns.NAME, max_length=100)]
 LabelKey = Annotated[str, StringConstraints(pattern=patterns.LABEL_KEY, max_length=200)]

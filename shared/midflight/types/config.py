@@ -27,6 +27,7 @@ def key(
     *,
     title: str | None = None,
     admin_only: bool = False,
+    agent_only: bool = False,
     secrets: bool = False,
     choices: Literal["models", "efforts", "modes"] | None = None,
     multiline: bool = False,
@@ -34,6 +35,7 @@ def key(
     """`secrets` allows references to secrets. `choices` names the provider's list to pick from."""
     marks = {
         "admin-only": admin_only,
+        "agent-only": agent_only,
         "secrets": secrets,
         "choices": choices,
         "multiline": multiline,
@@ -65,7 +67,13 @@ class ConfigKeys(BaseModel):
     max_permission_mode: Word | None = key(
         "On an agent only: no session of it can have a looser mode.",
         admin_only=True,
+        agent_only=True,
         choices="modes",
+    )
+    locked_keys: Annotated[list[Word], Field(max_length=100)] | None = key(
+        "On an agent only: keys that its sessions cannot override.",
+        admin_only=True,
+        agent_only=True,
     )
     instructions: Text | None = key("Added to the program's own instructions.", multiline=True)
     disabled_tools: Annotated[list[Tool], Field(max_length=1000)] | None = key(

@@ -3,14 +3,14 @@
 import { account } from "../api/account.js";
 import { h } from "../lib/dom.js";
 import { button } from "../ui/actions.js";
-import { AGENT_ONLY_KEY, configField, keyLabel, modesOf } from "../ui/config_field.js";
+import { isAgentOnly, configField, keyLabel, modesOf } from "../ui/config_field.js";
 import { select } from "../ui/inputs.js";
 
 /** `onRowsChanged` runs when a key is added or dropped, which fires no input event. */
 export function patchEditor(providers, onRowsChanged) {
   const settable = providers.flatMap(({ keys }) => Object.entries(keys).filter(([, info]) => account.canSet(info)));
   const schemas = Object.fromEntries(settable.map(([key, info]) => [key, info.value_schema]));
-  const keys = Object.keys(schemas).filter((key) => key !== AGENT_ONLY_KEY);
+  const keys = Object.keys(schemas).filter((key) => !isAgentOnly(schemas[key]));
   const adder = select(keys.map((key) => [key, keyLabel(key, schemas[key])]), "effort", { "aria-label": "Setting to add" });
   const list = h("div.stack");
   const rows = new Map();

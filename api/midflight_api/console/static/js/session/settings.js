@@ -6,7 +6,7 @@ import { modelsOf } from "../api/sessions.js";
 import { h, render } from "../lib/dom.js";
 import { brief, full, same } from "../lib/format.js";
 import { button, formDialog, toastWarnings } from "../ui/actions.js";
-import { AGENT_ONLY_KEY, configField, keyLabel } from "../ui/config_field.js";
+import { isAgentOnly, configField, keyLabel } from "../ui/config_field.js";
 import { icon } from "../ui/icons.js";
 import { whenChoice } from "../ui/inputs.js";
 import { badge, errorNotice, notice } from "../ui/parts.js";
@@ -18,7 +18,7 @@ export function settingsPanel(sessionId, provider, onChanged) {
   const when = whenChoice("now");
   when.node.addEventListener("change", () => paint(session));
   const [lead, rows] = [h("div.slot"), h("div.settings-rows")];
-  const keys = Object.keys(provider.keys).filter((key) => key !== AGENT_ONLY_KEY);
+  const keys = Object.keys(provider.keys).filter((key) => !isAgentOnly(provider.keys[key].value_schema));
   let session, catalog, catalogError;
   /** The answer to the last change made here: `{key, bucket, reason}` or `{key, error}`. */
   let outcome = {};

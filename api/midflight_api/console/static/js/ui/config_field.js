@@ -15,7 +15,7 @@ const flag = { options: [["true", "On"], ["false", "Off"]], show: String, parse:
 export const effortsOf = (models) => [...new Set(models.flatMap((model) => model.efforts))];
 const OFFERS = { models: (models) => models.map((model) => model.id), efforts: effortsOf };
 
-export const AGENT_ONLY_KEY = "max_permission_mode";
+export const isAgentOnly = (schema) => Boolean(schema["x-agent-only"]);
 
 /** `schema` is the key's `value_schema`, from the list of providers. */
 export const keyLabel = (key, schema = {}) => schema.title ?? words(key);
