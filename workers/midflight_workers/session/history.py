@@ -13,9 +13,10 @@ from typing import IO, TypeVar
 
 from cryptography.exceptions import InvalidTag
 
+from midflight_shared.sessions.conversations import prefix_of
+from midflight_shared.sessions.large_values import PIECE_BYTES, LargeValues, Piece
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.masked import MaskedProvider
-from midflight_workers.session.large_values import PIECE_BYTES, LargeValues, Piece
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +47,15 @@ class History:
     """Its plain methods block, and run off the event loop."""
 
     def __init__(
-        self, store: LargeValues, provider: MaskedProvider, folder: Path, patience: float
+        self,
+        store: LargeValues,
+        provider: MaskedProvider,
+        folder: Path,
+        patience: float,
+        prefix: str = "",
     ) -> None:
+        """The stored names of this provider's files begin with `prefix`."""
+        self._prefix = prefix
         self._store = store
         self._provider = provider
         self._site = provider.launch.site
@@ -63,6 +71,8 @@ class History:
         """
         await self._on_disk(self._files.hand_over, self._folder)
         for name in await self._store.names():
+            if prefix_of(name) != self._prefix:
+                continue
             try:
                 await self._restore_file(name)
             except (InvalidTag, OSError) as error:
@@ -80,7 +90,7 @@ class History:
     async def _restore_file(self, name: str) -> None:
         pieces = await self._store.pieces(name)
         undescribed = any(piece.digest is None for piece in pieces)
-        if undescribed and await self._on_disk(self._files.is_file, self._folder / name):
+        if undescribed and await self._on_disk(self._files.is_file, self._path(name)):
             async for _ in self._store.fetch(name, pieces):
                 pass  # they now have digests to compare the file with
         present, mark = await self._on_disk(self._compare, name, pieces)
@@ -117,15 +127,18 @@ class History:
         async with asyncio.timeout(self._patience):
             return await off_loop(call, *arguments)
 
+    def _path(self, name: str) -> Path:
+        return self._folder / name.removeprefix(self._prefix)
+
     def _temporary_file(self) -> IO[bytes]:
         return tempfile.TemporaryFile(dir=self._site.scratch)
 
     def _compare(self, name: str, pieces: list[Piece]) -> tuple[int, _Mark | None]:
         """How many of the pieces the file begins with, and its mark after them if it exists."""
-        if not self._files.is_file(self._folder / name):
+        if not self._files.is_file(self._path(name)):
             return 0, None
         present = size = 0
-        with self._files.open(self._folder / name) as file:
+        with self._files.open(self._path(name)) as file:
             for piece in pieces:
                 if not piece.matches(file.read(piece.size or 0)):
                     break
@@ -134,7 +147,7 @@ class History:
 
     def _complete(self, name: str, kept_bytes: int, rest: IO[bytes]) -> _Mark:
         """Replace the file with its first `kept_bytes`, followed by `rest`."""
-        path = self._folder / name
+        path = self._path(name)
         with self._files.replace(path) as whole:
             if kept_bytes:
                 with self._files.open(path) as beginning:
@@ -152,7 +165,7 @@ class History:
         self._folder = self._provider.history_folder() or self._folder
         changed = {}
         for path in filter(self._files.is_file, paths):
-            name = path.relative_to(self._folder).as_posix()
+            name = self._prefix + path.relative_to(self._folder).as_posix()
             mark = self._marks.get(name)
             with self._files.open(path) as file:
                 size = os.fstat(file.fileno()).st_size
@@ -165,7 +178,7 @@ class History:
 
     def _next_piece(self, name: str, mark: _Mark) -> tuple[bytes, _Mark, bool]:
         """The piece after `mark`, the mark after that, and whether more may follow."""
-        with self._files.open(self._folder / name) as file:
+        with self._files.open(self._path(name)) as file:
             if not mark.fits(file):
                 return b"", mark, False  # rewritten just now; the next save sees that
             file.seek(mark.size)
