@@ -18,6 +18,8 @@ from midflight_shared.rules.providers.traits import Traits
 from midflight_shared.rules.tools import unknown_tools
 
 MODE_LIMIT = "max_permission_mode"
+# No program is told of these: midflight acts on them itself, at once.
+WORKER_KEYS = ("fallback", "budget_usd")
 _MOST_WARNINGS = 10
 
 _SHAPES: dict[str, TypeAdapter[Any]] = {
@@ -52,6 +54,11 @@ class Patch:
     accepted: Config  # normalised; None removes a key
     unsupported: dict[str, str]  # key → why
     warnings: dict[str, str] = field(default_factory=dict)  # of accepted keys
+    implied: Config = field(default_factory=dict)  # stored with them, though nobody named it
+
+    @property
+    def changes(self) -> Config:
+        return self.accepted | self.implied
 
 
 def check_patch(raw: Mapping[str, Any], traits: Traits, stored: Container[str] = ()) -> Patch:

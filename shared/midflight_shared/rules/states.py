@@ -1,7 +1,8 @@
 """The life of a turn.
 
 A turn is `queued` when accepted and `running` from the commit that precedes the write of its
-prompt. It ends exactly once, and nothing leads back: so an agent never gets a prompt twice. A
+prompt. It ends exactly once. Only a fallback leads back, once the failing program has stopped,
+and the turn is then continued: so no prompt is ever worked on twice. A
 session's status is not stored; it follows from its turn, its approvals and its config.
 """
 
@@ -26,9 +27,11 @@ class SessionStatus(StrEnum):
 
 
 TURN_MOVES: dict[str, frozenset[TurnStatus]] = {
-    TurnStatus.QUEUED: frozenset({TurnStatus.RUNNING, TurnStatus.CANCELLED, TurnStatus.FAILED}),
+    TurnStatus.QUEUED: frozenset(
+        {TurnStatus.RUNNING, TurnStatus.CANCELLED, TurnStatus.INTERRUPTED, TurnStatus.FAILED}
+    ),
     TurnStatus.RUNNING: frozenset(
-        {TurnStatus.COMPLETED, TurnStatus.INTERRUPTED, TurnStatus.FAILED}
+        {TurnStatus.QUEUED, TurnStatus.COMPLETED, TurnStatus.INTERRUPTED, TurnStatus.FAILED}
     ),
 }
 

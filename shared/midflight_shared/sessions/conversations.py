@@ -108,4 +108,5 @@ def note_told(session: SessionRow, provider: str) -> None:
 
 
 def note_untold(session: SessionRow, provider: str) -> None:
-    _change(session, provider, unconfirmed=None)
+    if conversation_of(session, provider).unconfirmed:
+        _change(session, provider, unconfirmed=None)

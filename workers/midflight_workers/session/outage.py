@@ -1,53 +1,50 @@
-"""Notices when a model keeps failing for its vendor's reasons."""
+"""Notices when a turn's model keeps failing for its vendor's reasons."""
 
 import asyncio
 from collections.abc import Callable
 from http import HTTPStatus
 
+from midflight_shared.store.frames import MESSAGE_CHUNK, THOUGHT_CHUNK
+from midflight_workers.providers.base import Json
+
 _VENDORS = (HTTPStatus.PAYMENT_REQUIRED, HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_FROM_THE_MODEL = (MESSAGE_CHUNK, THOUGHT_CHUNK, "tool_call")
 
 
 class OutageWatch:
-    """It hears of one process's retries and output, and tells the turn that is listening."""
+    """`on_outage` gets the last failure in words. `on_answer` is called for the first answer."""
 
-    def __init__(self, patience: float) -> None:
+    def __init__(
+        self, patience: float, on_outage: Callable[[str], None], on_answer: Callable[[], None]
+    ) -> None:
         self._patience = patience
-        self._on_outage: Callable[[str], None] | None = None
-        self._on_answer: Callable[[], None] | None = None
+        self._on_outage = on_outage
+        self._on_answer = on_answer
+        self._answered = False
         self._since: float | None = None
         self._timer: asyncio.Handle | None = None
 
-    def listen(
-        self, on_outage: Callable[[str], None] | None, on_answer: Callable[[], None] | None = None
-    ) -> None:
-        """`on_outage` gets the last failure in words. `on_answer` is called once."""
-        self._reset()
-        self._on_outage, self._on_answer = on_outage, on_answer
-
     def failed(self, status: int | None, detail: str) -> None:
         """A status of None means that the vendor could not be reached."""
-        vendors = status is None or status in _VENDORS or status >= 500
-        if not (vendors and self._on_outage):
-            self._reset()
+        earlier, loop = self._since, asyncio.get_running_loop()
+        self.reset()
+        if status and status not in _VENDORS and status < HTTPStatus.INTERNAL_SERVER_ERROR:
             return
-        loop, again = asyncio.get_running_loop(), self._since is not None
-        since = self._since or loop.time()
-        self._reset()
-        self._since = since
+        self._since = earlier or loop.time()
         # One failure and then silence is most likely a retry that is being answered slowly,
         # unless the program was told to wait.
-        if again or status == HTTPStatus.TOO_MANY_REQUESTS:
+        if earlier or status == HTTPStatus.TOO_MANY_REQUESTS:
             reason = detail if status is None or str(status) in detail else f"{status}: {detail}"
-            self._timer = loop.call_at(since + self._patience, self._on_outage, reason)
+            self._timer = loop.call_at(self._since + self._patience, self._on_outage, reason)
 
-    def answered(self) -> None:
-        if self._since:
-            self._reset()
-        if on_answer := self._on_answer:
-            self._on_answer = None
-            on_answer()
+    def heard(self, update: Json) -> None:
+        if (self._since or not self._answered) and update.get("sessionUpdate") in _FROM_THE_MODEL:
+            self.reset()
+            if not self._answered:
+                self._answered = True
+                self._on_answer()
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         if self._timer:
             self._timer.cancel()
         self._since = self._timer = None

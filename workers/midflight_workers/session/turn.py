@@ -74,7 +74,7 @@ class RunningTurn:
         reply, usage = self._process.end_turn()
         models = self._process.confinement.models
         # Ahead of the end, so that a turn that is seen to have ended can be resumed.
-        await self._process.save_history()
+        await self._process.save(self.id)
         ending = replace(ending, reply=reply, usage=usage, models=models)
         await self._writes.run(partial(end_turn, turn=self._turn, ending=ending))
         self._process.note_activity()
