@@ -26,7 +26,8 @@ router = v1_router("credentials")
 @router.get("/me")
 async def identify(context: CanRead) -> Identity:
     """Say whose token this is."""
-    return Identity(name=context.caller.name, role=context.caller.role)
+    caller = context.caller
+    return Identity(name=caller.name, role=caller.role, team=caller.team)
 
 
 @router.post("/tokens", status_code=201)

@@ -1,8 +1,8 @@
 """Tokens, and who holds them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from midflight.types.common import (
     Name,
@@ -14,13 +14,25 @@ from midflight.types.common import (
 class TokenRequest(Request):
     name: Name
     role: Role
+    team: Name | None = None
+    expires_at: datetime | None = Field(None, description="In UTC, unless it names a zone.")
+
+    @field_validator("expires_at")
+    @classmethod
+    def _in_utc(cls, time: datetime | None) -> datetime | None:
+        try:
+            return time and time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+        except OverflowError:
+            raise ValueError("is out of range") from None
 
 
 class Token(BaseModel):
     id: str
     name: str
     role: str
+    team: str | None = None
     created_at: datetime
+    expires_at: datetime | None = None
 
 
 class IssuedToken(Token):
@@ -30,3 +42,4 @@ class IssuedToken(Token):
 class Identity(BaseModel):
     name: str
     role: str
+    team: str | None = None

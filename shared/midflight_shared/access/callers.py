@@ -15,28 +15,55 @@ class Caller:
     name: str
     role: str
     token_id: str | None = None  # None for the admin token of the settings
+    team: str | None = None
+
+    @property
+    def confined_to(self) -> str | None:
+        """The team beyond which the caller sees nothing. An admin's team only limits its work."""
+        return None if grants(self.role, Permission.ADMINISTER) else self.team
 
     def may(self, permission: Permission) -> bool:
+        if permission is Permission.SEE_ALL and self.confined_to:
+            return False
         return grants(self.role, permission)
 
     def sees(self, session: SessionRow) -> bool:
-        own = self.may(Permission.READ) and session.created_by == self.name
-        return own or self.may(Permission.SEE_ALL)
+        if self.may(Permission.SEE_ALL):
+            return True
+        if self.team and session.team == self.team and self.may(Permission.SEE_TEAM):
+            return True
+        own = session.created_by == self.name and session.team in (None, self.team)
+        return own and self.may(Permission.READ)
 
     def visible_sessions(self) -> ColumnElement[bool]:
-        return self.visible(own=SESSIONS.c.created_by == self.name)
+        return self.visible(own=SESSIONS.c.created_by == self.name, team=SESSIONS.c.team)
 
-    def visible(self, *, own: ColumnElement[bool]) -> ColumnElement[bool]:
-        """The rows of a table that the caller sees, given which of them are its own."""
+    def visible(
+        self, *, own: ColumnElement[bool], team: ColumnElement[str] | None = None
+    ) -> ColumnElement[bool]:
+        """The rows of a table that the caller sees, given which it made, and their team's column.
+
+        What someone made in a team stays with that team when they move on.
+        """
         if self.may(Permission.SEE_ALL):
             return true()
-        return own if self.may(Permission.READ) else false()
+        if not self.may(Permission.READ):
+            return false()
+        if team is None:
+            return own
+        if not self.team:
+            return own & team.is_(None)
+        ours = team == self.team
+        return (ours if self.may(Permission.SEE_TEAM) else own & ours) | (own & team.is_(None))
 
 
 def authorize(caller: Caller, permission: Permission | None, action: str = "do this") -> None:
     """Refuse whatever is not granted. Nobody may do a thing that names no permission."""
     if permission is None:
         raise Refusal(403, "forbidden", f"No token may {action}.")
+    if grants(caller.role, permission) and not caller.may(permission):
+        detail = f"A token of the team {caller.team} may not {action}: it spans all teams."
+        raise Refusal(403, "forbidden", detail)
     if not caller.may(permission):
         roles = " or ".join(roles_with(permission))
         detail = f"Only the role {roles} may {action}; this token's role is {caller.role}."

@@ -9,17 +9,20 @@ from sqlalchemy import bindparam, delete, or_, select
 from midflight.types import IssuedToken, Page, Token, TokenRequest
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
-from midflight_shared.access.roles import ADMIN_ROLE, Permission, grants
+from midflight_shared.access.roles import ADMIN_ROLE, Permission, grants, needs_team
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.node import Node
+from midflight_shared.store.engine import database_time
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.access import TOKENS, TokenRow
+from midflight_shared.store.tables.fleet import TEAMS
 from midflight_shared.store.unit import Tx
 
 ADMIN = Caller("admin", ADMIN_ROLE)
 
-_BY_DIGEST = select(TOKENS).where(TOKENS.c.digest == bindparam("digest"))
+_UNEXPIRED = TOKENS.c.expires_at.is_(None) | (TOKENS.c.expires_at > database_time())
+_BY_DIGEST = select(TOKENS).where(TOKENS.c.digest == bindparam("digest"), _UNEXPIRED)
 
 
 def _digest(token: bytes) -> str:
@@ -31,24 +34,47 @@ async def authenticate(node: Node, token: bytes) -> Caller | None:
     if hmac.compare_digest(token, node.settings.admin_token_value.encode()):
         return ADMIN
     found = await node.read(lambda tx: tx.first(TokenRow, _BY_DIGEST, digest=_digest(token)))
-    return Caller(found.name, found.role, found.id) if found else None
+    return Caller(found.name, found.role, found.id, found.team) if found else None
 
 
 def revoked_among(tx: Tx, token_ids: set[str]) -> set[str]:
-    standing = select(TOKENS.c.id).where(TOKENS.c.id.in_(token_ids))
+    """A token that has expired counts as revoked."""
+    standing = select(TOKENS.c.id).where(TOKENS.c.id.in_(token_ids), _UNEXPIRED)
     return token_ids.difference(tx.connection.scalars(standing))
 
 
-def issue_token(tx: Tx, caller: Caller, request: TokenRequest) -> IssuedToken:
+def _fault_in(tx: Tx, request: TokenRequest) -> str | None:
     # Sessions belong to a name, so this one would get the admin's.
-    if request.name == ADMIN.name and not grants(request.role, Permission.SEE_ALL):
-        raise Refusal(400, "invalid_request", f"name: {ADMIN.name!r} cannot be a {request.role}")
+    holder = Caller(request.name, request.role, team=request.team)
+    if request.name == ADMIN.name and not holder.may(Permission.SEE_ALL):
+        return f"name: {ADMIN.name!r} cannot be a {request.role}"
+    if needs_team(request.role) and not request.team:
+        return f"team: a {request.role} needs one"
+    if request.team and not tx.connection.scalar(
+        select(TEAMS.c.name).where(TEAMS.c.name == request.team)
+    ):
+        return f"team: there is no team {request.team!r}"
+    if request.expires_at and request.expires_at.timestamp() <= tx.now:
+        return f"expires_at: {request.expires_at.isoformat()} has passed"
+    return None
+
+
+def issue_token(tx: Tx, caller: Caller, request: TokenRequest) -> IssuedToken:
+    if fault := _fault_in(tx, request):
+        raise Refusal(400, "invalid_request", fault)
     token = f"mf_{secrets.token_urlsafe(32)}"
     row = TokenRow(
-        id=tx.new_id("tok"), digest=_digest(token.encode()), created_at=tx.now, **dict(request)
+        id=tx.new_id("tok"),
+        name=request.name,
+        role=request.role,
+        team=request.team,
+        digest=_digest(token.encode()),
+        created_at=tx.now,
+        expires_at=request.expires_at.timestamp() if request.expires_at else None,
     )
     tx.insert(TOKENS, row)
-    audit(tx, caller.name, "token.create", row.name, after={"id": row.id, "role": row.role})
+    granted = request.model_dump(mode="json", exclude={"name"}, exclude_none=True)
+    audit(tx, caller.name, "token.create", row.name, after={"id": row.id, **granted})
     return IssuedToken.model_validate({**columns_of(row), "token": token})
 
 

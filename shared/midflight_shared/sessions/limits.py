@@ -1,27 +1,21 @@
 """The stored limits that a session is held to."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from midflight_shared.rules.limits import Limits
-from midflight_shared.store.tables.fleet import (
-    CLUSTER,
-    ClusterRow,
-)
+from midflight_shared.store.tables.fleet import CLUSTER, TEAMS, ClusterRow, LimitColumns, TeamRow
 from midflight_shared.store.unit import Tx
 
-_POLICY = select(
-    CLUSTER.c.max_permission_mode,
-    CLUSTER.c.disabled_tools,
-    CLUSTER.c.require_sandbox,
-    CLUSTER.c.allowed_providers,
-    CLUSTER.c.revision,
-    CLUSTER.c.updated_by,
-    CLUSTER.c.updated_at,
-)
+_POLICY = select(*(CLUSTER.c[name] for name in LimitColumns.model_fields))
+TEAM = select(TEAMS).where(TEAMS.c.name == bindparam("name"))
 
 
 def policy_of(tx: Tx) -> ClusterRow:
     return tx.once("policy", lambda: tx.all(ClusterRow, _POLICY)[0])
+
+
+def team_named(tx: Tx, name: str) -> TeamRow | None:
+    return tx.once(("team", name), lambda: tx.first(TeamRow, TEAM, name=name))
 
 
 def policy_limits(policy: ClusterRow, provider: str) -> Limits:

@@ -14,8 +14,10 @@ class TokenRow(SQLModel, table=True):
     id: str = Field(primary_key=True)
     name: str
     role: str
+    team: str | None = None
     digest: str = Field(unique=True)
     created_at: float = Field(sa_type=Double)
+    expires_at: float | None = Field(default=None, sa_type=Double)
 
 
 class IdempotencyKeyRow(SQLModel, table=True):

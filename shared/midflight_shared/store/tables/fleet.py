@@ -1,4 +1,4 @@
-"""What many sessions derive their config from: the policy, secrets and agents."""
+"""What many sessions derive their config from: the policy, teams, secrets and agents."""
 
 from sqlalchemy import Double, LargeBinary
 from sqlmodel import Field, SQLModel
@@ -7,7 +7,20 @@ from midflight.types import Config
 from midflight_shared.store.tables.columns import Json, Timing, table_of
 
 
-class ClusterRow(SQLModel, table=True):
+class LimitColumns(SQLModel):
+    """A layer of limits: the policy, or a team. A list that is null allows everything."""
+
+    max_permission_mode: str | None = None
+    disabled_tools: dict[str, list[str]] = Field(default={}, sa_type=Json)
+    require_sandbox: bool = False
+    allowed_providers: list[str] | None = Field(default=None, sa_type=Json)
+    allowed_models: list[str] | None = Field(default=None, sa_type=Json)
+    revision: int = 0
+    updated_by: str = ""
+    updated_at: float = Field(default=0, sa_type=Double)
+
+
+class ClusterRow(LimitColumns, table=True):
     """The single row: the policy, and the means to check `SECRET_KEY`."""
 
     __tablename__ = "cluster"
@@ -15,13 +28,17 @@ class ClusterRow(SQLModel, table=True):
     id: int = Field(default=1, primary_key=True, sa_column_kwargs={"autoincrement": False})
     salt: bytes = Field(sa_type=LargeBinary)
     key_check: bytes = Field(sa_type=LargeBinary)
-    max_permission_mode: str | None = None
-    disabled_tools: dict[str, list[str]] = Field(default={}, sa_type=Json)
-    require_sandbox: bool = False
-    allowed_providers: list[str] | None = Field(default=None, sa_type=Json)  # null allows all
-    revision: int = 0
-    updated_by: str = ""
-    updated_at: float = Field(default=0, sa_type=Double)
+
+
+class TeamRow(LimitColumns, table=True):
+    __tablename__ = "teams"
+
+    name: str = Field(primary_key=True)
+    agents: list[str] | None = Field(default=None, sa_type=Json)
+    repositories: list[str] | None = Field(default=None, sa_type=Json)
+    max_running: int | None = None
+    budget_usd: float | None = Field(default=None, sa_type=Double)
+    budget_period: str = "month"
 
 
 class SecretRow(SQLModel, table=True):
@@ -71,6 +88,7 @@ class CatchUpRow(SQLModel, table=True):
 
 CATCH_UPS = table_of(CatchUpRow)
 CLUSTER = table_of(ClusterRow)
+TEAMS = table_of(TeamRow)
 SECRETS = table_of(SecretRow)
 AGENTS = table_of(AgentRow)
 REVISIONS = table_of(RevisionRow)
