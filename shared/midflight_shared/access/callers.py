@@ -16,6 +16,7 @@ class Caller:
     role: str
     token_id: str | None = None  # None for the admin token of the settings
     team: str | None = None
+    expires_at: float | None = None
 
     @property
     def confined_to(self) -> str | None:

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, delete, or_, select
 from midflight.types import IssuedToken, Page, Token, TokenRequest
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
-from midflight_shared.access.roles import ADMIN_ROLE, Permission, grants, needs_team
+from midflight_shared.access.roles import ADMIN_ROLE, Permission, needs_team
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.node import Node
 from midflight_shared.store.engine import database_time
@@ -34,7 +34,9 @@ async def authenticate(node: Node, token: bytes) -> Caller | None:
     if hmac.compare_digest(token, node.settings.admin_token_value.encode()):
         return ADMIN
     found = await node.read(lambda tx: tx.first(TokenRow, _BY_DIGEST, digest=_digest(token)))
-    return Caller(found.name, found.role, found.id, found.team) if found else None
+    if found is None:
+        return None
+    return Caller(found.name, found.role, found.id, found.team, found.expires_at)
 
 
 def revoked_among(tx: Tx, token_ids: set[str]) -> set[str]:

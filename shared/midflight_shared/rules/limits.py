@@ -13,15 +13,30 @@ class Limits:
     mode: str | None = None
     tools: tuple[str, ...] = ()
     sandbox: bool = False
+    budget_usd: float | None = None  # of one session
+    team_budget: bool = False
 
     @classmethod
     def of_agent(cls, config: Config) -> "Limits":
-        tools = tuple(config.get("disabled_tools", ()))
-        return cls(config.get(MODE_LIMIT), tools, bool(config.get("sandbox")))
+        return cls(
+            mode=config.get(MODE_LIMIT),
+            tools=tuple(config.get("disabled_tools", ())),
+            sandbox=bool(config.get("sandbox")),
+            budget_usd=config.get("budget_usd"),
+        )
 
     def __and__(self, other: "Limits") -> "Limits":
-        mode = tightest(self.mode, other.mode)
-        return Limits(mode, self.tools + other.tools, self.sandbox or other.sandbox)
+        return Limits(
+            mode=tightest(self.mode, other.mode),
+            tools=self.tools + other.tools,
+            sandbox=self.sandbox or other.sandbox,
+            budget_usd=_least(self.budget_usd, other.budget_usd),
+            team_budget=self.team_budget or other.team_budget,
+        )
+
+
+def _least(*amounts: float | None) -> float | None:
+    return min((amount for amount in amounts if amount is not None), default=None)
 
 
 def clamp(config: Config, limits: Limits, traits: Traits) -> Config:
@@ -33,4 +48,6 @@ def clamp(config: Config, limits: Limits, traits: Traits) -> Config:
         clamped["disabled_tools"] = sorted({*config.get("disabled_tools", ()), *limits.tools})
     if limits.sandbox:
         clamped["sandbox"] = True
+    if limits.budget_usd is not None:
+        clamped["budget_usd"] = _least(config.get("budget_usd"), limits.budget_usd)
     return clamped
