@@ -9,6 +9,8 @@ from functools import partial
 from midflight.types import Config, Usage
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
+from midflight_shared.rules.keys import WORKER_KEYS
+from midflight_shared.sessions.conversations import history_prefix, state_of
 from midflight_shared.sessions.large_values import LargeValues
 from midflight_shared.sessions.replies import Reply
 from midflight_shared.store.tables.logs import HISTORY
@@ -59,7 +61,7 @@ class Process:
         traits, timeout = settings.traits[session.provider], settings.approval_timeout_seconds
         self.approvals = Approvals(writes, traits, timeout, granted=lambda: self.granted)
         self.confinement = Confinement(session.config, self.transcript, writes, node.vault)
-        self._host = SessionHost(
+        self.host = SessionHost(
             writes,
             self.transcript,
             self.approvals,
@@ -67,6 +69,7 @@ class Process:
             on_update=self.note_activity,
             on_change=poke,
         )
+        self._for_worker = {key: session.config.get(key) for key in WORKER_KEYS}
         self._poke = poke
         self._node = node
         self._launcher = launcher
@@ -103,7 +106,7 @@ class Process:
 
     @property
     def held(self) -> Config:
-        held = {**self.provider.held, "network": self.confinement.network}
+        held = {**self.provider.held, **self._for_worker, "network": self.confinement.network}
         return {key: value for key, value in held.items() if value is not None}
 
     def observed(self) -> Observation:
@@ -120,8 +123,10 @@ class Process:
     async def apply(self, changes: Config) -> None:
         if "network" in changes:
             self.confinement.allow(changes["network"])
+        self._for_worker |= {key: changes[key] for key in WORKER_KEYS if key in changes}
+        ours = ("network", *WORKER_KEYS)
         try:
-            if others := {key: value for key, value in changes.items() if key != "network"}:
+            if others := {key: value for key, value in changes.items() if key not in ours}:
                 await self.provider.apply(others)
         finally:
             held = self.held
@@ -179,7 +184,7 @@ class Process:
                 detail = (
                     "The conversation could not be saved, so another worker could not resume it."
                 )
-                self._host.notice("history_unsaved", detail)
+                self.host.notice("history_unsaved", detail)
             self._history_is_behind = True
 
     async def close(self, *, force: bool = False, save: bool = True) -> None:
@@ -239,25 +244,27 @@ class Process:
         return site
 
     async def _prepare(self, session: SessionRow, site: Site, secrets: dict[str, str]) -> None:
-        settings = self._node.settings
+        settings, state = self._node.settings, state_of(session, session.provider)
         launch = Launch(
             definition=settings.providers[session.provider],
             config=session.config,
             secrets=secrets,
-            state=session.provider_state,
+            state=state,
             site=site,
             max_line_bytes=settings.max_line_bytes,
         )
         launch = await off_loop(fit, launch)
-        if stored_state(launch.state, session.config) != session.provider_state:
-            self._host.remember(launch.state)  # it has moved into a sandbox, or out of one
-        self._provider = MaskedProvider(launch, self._host)
+        if stored_state(launch.state, session.config) != state:
+            self.host.remember(launch.state)  # it has moved into a sandbox, or out of one
+        self._provider = MaskedProvider(launch, self.host)
         self._freshness = await off_loop(Freshness, self._provider, settings.apply_timeout_seconds)
 
     async def _restore_history(self, session: SessionRow) -> None:
         if folder := await off_loop(self.provider.history_folder):
             store = LargeValues(self._node, session, HISTORY)
-            history = History(store, self.provider, folder, self._node.settings.lease_seconds)
+            patience = self._node.settings.lease_seconds
+            prefix = history_prefix(session, session.provider)
+            history = History(store, self.provider, folder, patience, prefix)
             await history.restore()
             self._history = history
             saving = asyncio.create_task(self._keep_history_saved())
