@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from midflight_shared.bus.messages import RECONCILE_CHANNEL
+from midflight_shared.cluster.parcels import forget_old_parcels
 from midflight_shared.cluster.workers import roster
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
@@ -21,6 +22,7 @@ from midflight_workers.runtime.consumer import Consumer
 from midflight_workers.runtime.jobs import Jobs, job_kinds
 from midflight_workers.runtime.lease import Lease, LeaseLost
 from midflight_workers.runtime.rollouts import Rollouts
+from midflight_workers.session.idle_checkouts import remove_idle_checkouts
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,7 @@ class Runtime:
         self._consumer = consumer
         self._check_seconds = node.settings.lease_seconds / 10
         self._actors = actors = Actors(node, worker, consumer, self.lease.watchdog, self._spawn)
-        kinds = job_kinds(node, actors.launcher, actors.agent_edits)
+        kinds = job_kinds(node, actors.launcher, actors.writer, actors.agent_edits)
         self._jobs = Jobs(node, worker, kinds, self._spawn)
         self._rollouts = Rollouts(node, worker.id, name)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -75,6 +77,7 @@ class Runtime:
                     self._at_sweeps_and_when(places.changed, places.serve_the_line),
                     every(node.settings.sweep_seconds, lambda: recover_lost_workers(node)),
                     every(self._check_seconds, self._check_hearing),
+                    every(node.settings.sweep_seconds, lambda: remove_idle_checkouts(node)),
                     every(_HOUSEKEEPING_SECONDS, self._keep_house),
                 ):
                     chores.create_task(chore)
@@ -163,6 +166,7 @@ class Runtime:
     async def _keep_house(self) -> None:
         launcher = self._actors.launcher
         await self._node.write(forget_the_old)
+        await self._node.write(forget_old_parcels)
         await apply_retention(self._node)
         await remove_unused_homes(self._node)
         leftovers = await asyncio.to_thread(launcher.leftovers)

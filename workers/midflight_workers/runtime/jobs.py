@@ -16,7 +16,9 @@ from midflight_shared.node import Node
 from midflight_shared.store.tables.cluster import JobRow, WorkerRow
 from midflight_workers.execution.launcher import Launcher
 from midflight_workers.runtime.agent_edits import AgentEdits
+from midflight_workers.runtime.errands import Errands
 from midflight_workers.runtime.probe import Prober
+from midflight_workers.runtime.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +27,11 @@ Handler = Callable[..., Awaitable[Result]]
 Spawn = Callable[[Coroutine[Any, Any, None]], None]
 
 
-def job_kinds(node: Node, launcher: Launcher, agent_edits: AgentEdits) -> dict[str, Handler]:
+def job_kinds(
+    node: Node, launcher: Launcher, writer: Writer, agent_edits: AgentEdits
+) -> dict[str, Handler]:
     return {
+        "errand": Errands(node, launcher, writer).run,
         "probe": Prober(node, launcher).probe,
         "reconcile": agent_edits.reconcile,
     }

@@ -163,16 +163,21 @@ class Writer:
         entry.locked_out = session is None and tx.session_exists(entry.writes.session_id)
         if entry.locked_out:
             return
-        owner = (session.worker_id, session.epoch) if session else None
-        if not session or owner != (self._worker_id, entry.writes.epoch or session.epoch):
+        if not (session and self._may_write(entry.writes, session)):
             entry.error = NotOwner(session.worker_id if session else None)
             return
         entry.epoch = session.epoch
         for step in entry.steps:
             if isinstance(step, Operation):
                 entry.results.append(step.work(tx, session))
-            elif session.worker_id == self._worker_id:
-                tx.append(session, step)
+            elif session.epoch == entry.epoch and (session.worker_id or not session.closed_at):
+                tx.append(session, step)  # no event follows a release, or `session.closed`
+
+    def _may_write(self, writes: WriteQueue, session: SessionRow) -> bool:
+        """An errand is told its epoch, and may write to a session that has no owner."""
+        if writes.epoch is None:
+            return session.worker_id == self._worker_id
+        return session.epoch == writes.epoch and session.worker_id in (self._worker_id, None)
 
 
 def _refuse(entry: _Entry, error: Exception) -> None:
