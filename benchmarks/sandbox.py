@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from benchmarks.rig import own_processes, warm_sessions
 from benchmarks.systems import MidflightSession
 from midflight_shared.settings import Settings
-from midflight_workers.execution.sandbox.bubblewrap import PYTHON
+from midflight_workers.execution.sandbox.view import PYTHON
 from midflight_workers.execution.sites import prepare_site
 from tests.support import anthropic_api
 from tests.support.model_server import ModelServer

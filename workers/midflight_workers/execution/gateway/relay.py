@@ -39,8 +39,7 @@ def transport_to(url: str, env: Mapping[str, str]) -> httpx.AsyncHTTPTransport:
 
 @functools.cache
 def _trusting(*authorities: str) -> ssl.SSLContext:
-    context = httpx.create_ssl_context()
-    context.load_default_certs()
+    context = ssl.create_default_context()
     for file in authorities:
         context.load_verify_locations(file)
     return context

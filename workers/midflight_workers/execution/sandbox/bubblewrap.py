@@ -16,11 +16,10 @@ from midflight_workers.errors import ProviderError
 from midflight_workers.execution.account import Account
 from midflight_workers.execution.files import Files
 from midflight_workers.execution.gateway.server import ADDRESS
-from midflight_workers.execution.sandbox.view import View
+from midflight_workers.execution.sandbox.view import PYTHON, View
 from midflight_workers.execution.site import piped
 from midflight_workers.execution.tree import MARK_VARIABLE
 
-PYTHON = os.path.realpath(sys.executable)
 TEMPORARY_BYTES = 1024**3
 
 _ENTRY = Path(__file__).with_name("entry.py").read_text()
@@ -115,12 +114,15 @@ class Bubblewrap:
                 yield from self._bind(path, passed, writable=access == "write")
         for name, text in self._system_files().items():
             data = passed.holding(text.encode())
-            yield from ("--perms", "0644", "--ro-bind-data", data, f"/etc/{name}")
+            yield from ("--perms", "0644", "--file", data, f"/etc/{name}")
         for cover in covers:
             yield from ("--remount-ro", cover)
 
     def _bind(self, path: Path, passed: "_Descriptors", *, writable: bool) -> Iterator[str]:
         yield from ("--dir", str(path.parent))  # or it would be made for root alone
+        if self._is_link_within_view(path):  # as /bin is; each mount adds to the start's time
+            yield from ("--symlink", str(path.resolve()), str(path))
+            return
         if path not in self._view.changeable:
             yield from ("--ro-bind-try", str(path), str(path))
             return
@@ -131,6 +133,10 @@ class Bubblewrap:
         else:
             with files.folder(path) as folder:
                 yield from (bind, passed.copy_of(folder), str(path))
+
+    def _is_link_within_view(self, path: Path) -> bool:
+        trusted_link = path not in self._view.changeable and path.is_symlink()
+        return trusted_link and self._view.access(path.resolve()) == "read"
 
     def _system_files(self) -> dict[str, str]:
         account = self._account

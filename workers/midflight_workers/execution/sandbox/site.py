@@ -14,9 +14,9 @@ from midflight_workers.execution.account import Account
 from midflight_workers.execution.files import Files
 from midflight_workers.execution.gateway.server import PROXY_VARIABLES, Gateway
 from midflight_workers.execution.process import Process
-from midflight_workers.execution.sandbox.bubblewrap import PYTHON, Bubblewrap, user_name
+from midflight_workers.execution.sandbox.bubblewrap import Bubblewrap, user_name
 from midflight_workers.execution.sandbox.installations import Installations
-from midflight_workers.execution.sandbox.view import FilesInView, View, system_paths
+from midflight_workers.execution.sandbox.view import PYTHON, FilesInView, View, system_paths
 from midflight_workers.execution.site import CERTIFICATE_VARIABLES, Site
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.execution.variables import is_credential
@@ -51,7 +51,6 @@ class SandboxedSite(Site):
             self.files.hand_over(folder)
         for path in system_paths():
             self._view.show(path)
-        self.show_program([PYTHON])
 
     def open_workspace(self, *, create: bool, own: Path | None = None) -> None:
         self._make_workspace(create)

@@ -8,8 +8,7 @@ from midflight_shared.settings import Settings
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.account import Account
 from midflight_workers.execution.files import Files
-from midflight_workers.execution.sandbox.bubblewrap import PYTHON, Bubblewrap, Failed
-from midflight_workers.execution.sandbox.installations import Installations
+from midflight_workers.execution.sandbox.bubblewrap import Bubblewrap, Failed
 from midflight_workers.execution.sandbox.view import View, system_paths
 
 _REMEDY = (
@@ -34,7 +33,7 @@ def _run_a_command(folder: Path) -> None:
     account = Account.named("nobody") if os.geteuid() == 0 else None
     Files(account).hand_over(folder)
     view = View(writable=[folder], private=[])
-    for path in (*system_paths(), *Installations(None).of_command([PYTHON])):
+    for path in system_paths():
         view.show(path)
     command = ["/bin/sh", "-c", ": >written"]
     popen, listener = Bubblewrap(view, account, folder, folder).start(command, {})

@@ -1,11 +1,17 @@
 """The files that a sandbox shows. It starts empty, and each path is the same inside as outside."""
 
+import functools
+import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 from midflight_workers.execution.account import Account
 from midflight_workers.execution.files import Files
+from midflight_workers.execution.sandbox.installations import Installations
+
+PYTHON = os.path.realpath(sys.executable)
 
 Access = Literal["hidden", "read", "write"]
 
@@ -14,14 +20,17 @@ _PROGRAMS = ("usr", "bin", "sbin", "lib", "lib32", "lib64", "nix/store")
 _IN_ETC = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
     *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf"),
-    *("alternatives", "ld.so.*", "localtime", "timezone", "os-release", "debian_version"),
+    *("alternatives", "ld.so.cache", "localtime", "os-release", "debian_version"),
     *("protocols", "services", "mime.types", "terminfo", "fonts", "python3*", "java*"),
 )
 
 
+@functools.cache
 def system_paths() -> list[Path]:
+    """What every sandbox shows."""
     programs = [path for name in _PROGRAMS if (path := Path("/", name)).exists()]
-    return programs + [path for name in _IN_ETC for path in Path("/etc").glob(name)]
+    settings = [path for name in _IN_ETC for path in Path("/etc").glob(name)]
+    return [*programs, *settings, *Installations(None).of_command([PYTHON])]
 
 
 class View:

@@ -33,6 +33,7 @@ def through_gateway(outside: Launch, site: SandboxedSite) -> ProviderDefinition:
     if not program.has_credential(env):
         raise ConfigRefused("sandbox", f"a saved login cannot enter a sandbox; {_REMEDY}")
     _keep_restrictions(settings, site)
+    _skip_migrations(outside, env, site)
     lines = env.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
     pairs = (line.split(":", 1) for line in lines if ":" in line)
     headers = {name.strip(): value.strip() for name, value in pairs}
@@ -68,6 +69,15 @@ def _keep_restrictions(settings: Json, site: SandboxedSite) -> None:
             detail = f"{file} holds a credential, which would enter it; remove that, and {_REMEDY}"
             raise ConfigRefused("sandbox", detail)
     site.show(_MANAGED)
+
+
+def _skip_migrations(outside: Launch, env: dict[str, str], site: SandboxedSite) -> None:
+    """A new home has nothing to migrate, and finding that out would slow its first start."""
+    own = site.home / ".claude" / ".claude.json"
+    if not site.files.is_file(own):
+        folder = outside.site.workspace / (env.get("CLAUDE_CONFIG_DIR") or env.get("HOME", "/"))
+        if done := _read(outside.site.files, folder / ".claude.json").get("migrationVersion"):
+            site.files.write(own, encode({"migrationVersion": done}))
 
 
 def _variables_in(settings: Json) -> dict[str, str]:
