@@ -4,7 +4,7 @@ FROM python:3.11-slim-bookworm
 
 # curl is for the health checks. Add here whatever else the sessions' work needs.
 RUN apt-get update \
- && apt-get install -y --no-install-recommends bubblewrap curl git ripgrep \
+ && apt-get install -y --no-install-recommends bubblewrap curl git openssh-client ripgrep \
  && rm -rf /var/lib/apt/lists/*
 
 RUN useradd --uid 10001 --create-home midflight \
