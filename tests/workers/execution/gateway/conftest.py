@@ -2,13 +2,17 @@
 
 import asyncio
 import socket
+import ssl
+from ipaddress import ip_address
 from types import SimpleNamespace
 
 import h11
 import pytest
+from cryptography import x509
 
 from midflight_workers.execution.gateway.caller import Caller
 from midflight_workers.execution.gateway.server import Gateway
+from tests.bus.test_connecting import self_signed
 
 
 @pytest.fixture
@@ -23,8 +27,16 @@ async def gateway():
 
 
 @pytest.fixture
-async def upstream():
-    """`await upstream.calls.get()` is the next request, with a `writer` for its reply."""
+async def upstream(request, tmp_path):
+    """`await upstream.calls.get()` is the next request, with a `writer` for its reply.
+
+    With the parameter "https", it has a self-signed `certificate`.
+    """
+    scheme, certificate, tls = getattr(request, "param", "http"), None, None
+    if scheme == "https":
+        certificate = self_signed(tmp_path, x509.IPAddress(ip_address("127.0.0.1")))
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(certificate)
     calls, writers = asyncio.Queue(), []
 
     async def receive(reader, writer):
@@ -38,9 +50,15 @@ async def upstream():
             call.reader, call.writer = reader, writer
             calls.put_nowait(call)
 
-    server = await asyncio.start_server(receive, "127.0.0.1", 0)
+    server = await asyncio.start_server(receive, "127.0.0.1", 0, ssl=tls)
     host = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-    yield SimpleNamespace(host=host, url=f"http://{host}", calls=calls, connections=writers)
+    yield SimpleNamespace(
+        host=host,
+        url=f"{scheme}://{host}",
+        certificate=certificate,
+        calls=calls,
+        connections=writers,
+    )
     server.close()
     for writer in writers:
         writer.close()

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os.path
 import ssl
 from collections.abc import Mapping
 from contextlib import aclosing
@@ -33,7 +34,8 @@ def transport_to(url: str, env: Mapping[str, str]) -> httpx.AsyncHTTPTransport:
     proxy = None if direct else proxies.get(parsed.scheme) or proxies.get("all")
     if proxy and "://" not in proxy:
         proxy = f"http://{proxy}"
-    trusted = _trusting(*filter(None, map(env.get, _AUTHORITIES)))
+    files = (env.get(name, "") for name in _AUTHORITIES)
+    trusted = _trusting(*filter(os.path.isfile, files))
     return httpx.AsyncHTTPTransport(verify=trusted, proxy=proxy, limits=_LIMITS)
 
 
