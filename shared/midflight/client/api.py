@@ -9,6 +9,7 @@ from midflight import types
 from midflight.client.address import find_address
 from midflight.client.calling import call, streaming_call
 from midflight.client.http import Http, path, present
+from midflight.client.repositories import RepositoryCalls
 from midflight.client.session import SessionApi
 from midflight.client.transport import Transport
 from midflight.types import Config, Page, When
@@ -17,7 +18,7 @@ Handle = TypeVar("Handle", bound=SessionApi)
 Selection = types.Selector | dict[str, Any]
 
 
-class Api(Generic[Handle]):
+class Api(RepositoryCalls, Generic[Handle]):
     _transport_type: type[Transport]
     _session_type: type[Handle]
 
@@ -48,10 +49,19 @@ class Api(Generic[Handle]):
         agent: str | None = None,
         config: Config | None = None,
         labels: Mapping[str, str] | None = None,
+        repository: str | None = None,
+        ref: str | None = None,
         idempotency_key: str | None = None,
     ) -> Handle:
         """Create a session on a provider or from an agent. Its process starts with a prompt."""
-        body = present(provider=provider, agent=agent, config=config, labels=labels)
+        body = present(
+            provider=provider,
+            agent=agent,
+            config=config,
+            labels=labels,
+            repository=repository,
+            ref=ref,
+        )
         created = await self._http.create(
             types.CreatedSession, path("sessions"), body, idempotency_key
         )

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler
 
 from midflight.types.common import Name
 from midflight.types.values import (
+    Dollars,
     Environment,
     FallbackEntry,
     Host,
@@ -87,6 +88,10 @@ class ConfigKeys(BaseModel):
     )
     max_model_calls: Annotated[int, Field(strict=True, ge=1, le=1_000_000)] | None = key(
         "The most model calls in one turn."
+    )
+    budget_usd: Dollars | None = key(
+        "The most that the session may spend in its life. On an agent it is a limit.",
+        title="Budget (USD)",
     )
     questions: Annotated[bool, Field(strict=True)] | None = key(
         "Whether the program may ask its user questions, which come as approvals. Default: `false`."

@@ -246,4 +246,14 @@ class ApprovalReused(EventData):
     tool_call_id: str | None
 
 
+class BudgetWarning(EventData):
+    """80% of a budget is spent."""
+
+    event_type = "budget.warning"
+
+    team: str | None = Field(description="Null for the session's own budget.")
+    budget_usd: float
+    spent_usd: float
+
+
 EVENT_DATA = {model.event_type: model for model in EventData.__subclasses__()}

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from midflight import patterns
 from midflight.types.common import Labels, ModelChoice, Name, Request, Usage
 from midflight.types.config import Config
+from midflight.types.repositories import Ref, SessionRepository
 
 Title = Annotated[
     str, StringConstraints(strip_whitespace=True, pattern=patterns.TEXT, max_length=200)
@@ -35,6 +36,8 @@ class SessionRequest(Request):
     agent: Name | None = None
     config: Config = {}
     labels: Labels = {}
+    repository: Name | None = None
+    ref: Ref | None = None
 
 
 class SessionPatch(Request):
@@ -50,6 +53,7 @@ class Session(BaseModel):
     provider: str
     agent: str | None
     labels: dict[str, str]
+    repository: SessionRepository | None = None
     status: str = Field(description="`idle`, `running`, `waiting`, `invalid` or `closed`.")
     reason: str | None = Field(description="Why the session is invalid, or its turns wait.")
     worker: str | None

@@ -83,6 +83,7 @@ Word = Annotated[
 ]
 Tool = Annotated[Word, AfterValidator(_whole_tool)]
 Host = Annotated[Word, AfterValidator(_tidy_host)]
+Dollars = Annotated[float, Field(strict=True, ge=0, le=1e9, allow_inf_nan=False)]
 _Variable = Annotated[str, StringConstraints(pattern=patterns.SHELL_VARIABLE)]
 _Identifier = Annotated[str, StringConstraints(pattern=patterns.IDENTIFIER)]
 _Address = Annotated[Line, Field(pattern=patterns.WEB_ADDRESS), Tag("text")]

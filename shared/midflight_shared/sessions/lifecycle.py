@@ -15,6 +15,7 @@ from midflight_shared.cluster.jobs import answer_seconds, ask_owner, await_job
 from midflight_shared.errors import InvalidConfig, NotFound, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import patched
+from midflight_shared.sessions.checkouts import plan_checkout
 from midflight_shared.sessions.clients import admit, new_client
 from midflight_shared.sessions.derivation import (
     adopt,
@@ -106,6 +107,7 @@ def insert_session(
         created_by=caller.name,
         created_at=tx.now,
         own_workspace=folder,
+        repository=plan_checkout(tx, session_id, request.repository, request.ref),
         overrides=overrides if agent else with_default_model(tx, catalogs, provider, overrides),
         generation=1,
     )
@@ -119,6 +121,8 @@ def insert_session(
     for key, value in request.labels.items():
         tx.insert_at_commit(LABELS, {"session_id": session_id, "key": key, "value": value})
     created = {"provider": provider, "agent": request.agent, "config": session.overrides}
+    if request.repository:
+        created["repository"] = request.repository
     audit(tx, caller.name, "session.create", session_id, after=created)
     return CreatedSession.model_validate(
         {**_fields(session), "client_id": new_client(tx, session), "warnings": patch.warnings}

@@ -29,6 +29,8 @@ class SessionRow(SQLModel, table=True):
     __tablename__ = "sessions"
     __table_args__ = (
         Index("sessions_by_agent", "agent", "id"),
+        partial_index("team_slots", "team", where="has_slot"),
+        partial_index("held_sessions", "hold", "team", where="hold IS NOT NULL"),
         partial_index("owned_sessions", "worker_id", where="worker_id IS NOT NULL"),
         partial_index("unplaced_sessions", "id", where="worker_id IS NULL AND queued_turns > 0"),
         Index("places_by_caller", "created_by", "placed_at"),
@@ -84,6 +86,9 @@ class SessionRow(SQLModel, table=True):
     queued_turns: int = 0
     pending_approvals: int = 0
     open_steers: int = 0  # accepted, and neither delivered nor reported as not delivered
+    hold: str | None = None  # what keeps its queued turns back: see `sessions/holds.py`
+    held_generation: int | None = None  # of the config that the hold was decided on
+    has_slot: bool = False  # counts towards its team's `max_running`
     pending_jobs: list[str] = Field(default=[], sa_type=Json)
     interrupt_requested: bool = False
     last_event_id: int = Field(default=0, sa_type=BigInteger)
