@@ -105,6 +105,7 @@ def insert_session(
         agent=request.agent,
         labels=request.labels,
         created_by=caller.name,
+        team=caller.team,
         created_at=tx.now,
         own_workspace=folder,
         repository=plan_checkout(tx, session_id, request.repository, request.ref),
