@@ -52,6 +52,7 @@ from midflight.types.events import (
     WorkspaceSaved,
     WorkspaceUnsaved,
 )
+from midflight.types.files import FileEntry, FileType, StoredFile
 from midflight.types.fleet import (
     Agent,
     AgentDefinition,
@@ -141,6 +142,8 @@ __all__ = [
     "EditedAgent",
     "Event",
     "EventData",
+    "FileEntry",
+    "FileType",
     "Heartbeat",
     "Identity",
     "InterruptRequest",
@@ -194,6 +197,7 @@ __all__ = [
     "SessionRepository",
     "SessionRequest",
     "SteerUndelivered",
+    "StoredFile",
     "Title",
     "Token",
     "TokenRequest",

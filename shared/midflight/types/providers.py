@@ -41,6 +41,7 @@ class Model(BaseModel):
     id: str
     name: str | None = None
     efforts: list[str] = []
+    alias_of: str | None = Field(None, description="The id that is called under this name.")
 
 
 class Models(Page[Model]):
