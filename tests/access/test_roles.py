@@ -9,7 +9,16 @@ from midflight_shared.access.roles import Permission
 from midflight_shared.access.tokens import ADMIN
 from midflight_shared.errors import Refusal
 
-WITHOUT_DATA = {*OPEN_PATHS, "/openapi.json", "/", "/console"}
+WITHOUT_DATA = {
+    "/sign-in",
+    "/sign-in/start",
+    "/sign-in/token",
+    "/sign-in/revoke",
+    *OPEN_PATHS,
+    "/openapi.json",
+    "/",
+    "/console",
+}
 
 
 def test_every_route_declares_a_permission_and_none_writes_with_a_readers():

@@ -1,14 +1,19 @@
 """Tokens, and who holds them."""
 
 from datetime import UTC, datetime
+from typing import Annotated
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, StringConstraints, field_validator
 
+from midflight import patterns
 from midflight.types.common import (
     Name,
     Request,
     Role,
 )
+
+# A token's name, or that of someone who signs in.
+Person = Annotated[str, StringConstraints(pattern=patterns.FILLED_TEXT, max_length=400)]
 
 
 class TokenRequest(Request):

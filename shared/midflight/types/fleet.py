@@ -1,13 +1,14 @@
 """Agents, secrets and the policy."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from midflight import patterns
 from midflight.types.common import Change, Name, Request, When
 from midflight.types.config import Config
+from midflight.types.values import Word
 
 
 class AgentRequest(Request):
@@ -85,18 +86,24 @@ class Secret(BaseModel):
 
 
 class PolicyRequest(Request):
+    _only_read: ClassVar[tuple[str, ...]] = ("unconfirmed_sessions", "warnings", "etag")
+
     max_permission_mode: str | None = None
     disabled_tools: dict[Name, list[str]] | None = None
     require_sandbox: bool | None = Field(None, description="Stays as it is if left out.")
     allowed_providers: list[Name] | None = Field(
         None, description="Null allows every provider. Stays as it is if left out."
     )
+    allowed_models: Annotated[list[Word], Field(max_length=1000)] | None = Field(
+        None, description="`*` stands for any text. Null allows all. Stays as it is if left out."
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _allow_what_was_read(cls, body: Any) -> Any:
-        read_only = ("unconfirmed_sessions", "warnings", "etag")
-        return {k: v for k, v in body.items() if k not in read_only} if type(body) is dict else body
+        if type(body) is not dict:
+            return body
+        return {name: value for name, value in body.items() if name not in cls._only_read}
 
 
 class Policy(BaseModel):
@@ -104,6 +111,7 @@ class Policy(BaseModel):
     disabled_tools: dict[str, list[str]]
     require_sandbox: bool = False
     allowed_providers: list[str] | None = None
+    allowed_models: list[str] | None = None
     warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
     unconfirmed_sessions: int
     etag: str = Field(description="The value for `If-Match`.")

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from midflight.types.access import Person
 from midflight.types.common import Change, Labels, Name, Request, When
 from midflight.types.config import Config
 
@@ -15,6 +16,8 @@ class Selector(Request):
     labels: Labels | None = None
     agent: Name | None = None
     provider: Name | None = None
+    created_by: Person | None = None
+    team: Name | None = None
     ids: Annotated[list[Name], Field(max_length=10_000)] | None = None
     all: bool = False
 
@@ -22,7 +25,7 @@ class Selector(Request):
     def _refuse_empty(self) -> Self:
         if self.ids == []:
             raise ValueError("`ids` is empty")
-        if not (self.labels or self.agent or self.provider or self.ids or self.all):
+        if not any(value for _, value in self):
             raise ValueError("the selector is empty; to select every session, set `all`")
         return self
 

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import secrets
 
-from sqlalchemy import bindparam, delete, or_, select
+from sqlalchemy import ColumnElement, bindparam, delete, or_, select
 
 from midflight.types import IssuedToken, Page, Token, TokenRequest
 from midflight_shared.access.audit import audit
@@ -85,10 +85,13 @@ def list_tokens(tx: Tx, window: Window) -> Page[Token]:
     return page_of(found, lambda row: Token.model_validate(columns_of(row)))
 
 
-def revoke_tokens(tx: Tx, caller: Caller, id_or_name: str) -> None:
-    named = or_(TOKENS.c.id == id_or_name, TOKENS.c.name == id_or_name)
-    revoked = tx.all(TokenRow, delete(TOKENS).where(named).returning(TOKENS))
-    if not revoked:
-        raise NotFound("token", id_or_name)
+def revoke_where(tx: Tx, caller: Caller, which: ColumnElement[bool]) -> int:
+    revoked = tx.all(TokenRow, delete(TOKENS).where(which).returning(TOKENS))
     for row in revoked:
         audit(tx, caller.name, "token.revoke", row.name, before={"id": row.id, "role": row.role})
+    return len(revoked)
+
+
+def revoke_tokens(tx: Tx, caller: Caller, id_or_name: str) -> None:
+    if not revoke_where(tx, caller, or_(TOKENS.c.id == id_or_name, TOKENS.c.name == id_or_name)):
+        raise NotFound("token", id_or_name)

@@ -13,7 +13,11 @@ NOT_OPEN = "There is no open session with this id."
 
 def selected(caller: Caller, selector: Selector) -> list[ColumnElement[bool]]:
     wanted = SessionFilter(
-        provider=selector.provider, agent=selector.agent, labels=selector.labels or {}
+        provider=selector.provider,
+        agent=selector.agent,
+        labels=selector.labels or {},
+        created_by=selector.created_by,
+        team=selector.team,
     )
     listed = [SESSIONS.c.id.in_(selector.ids)] if selector.ids else []
     return [

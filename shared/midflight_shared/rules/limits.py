@@ -1,9 +1,10 @@
 """Limits: bounds on a config that no override can pass. Each layer adds its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from midflight.types import Config
-from midflight_shared.rules.keys import MODE_LIMIT
+from midflight_shared.rules.allowed_models import DEFAULT, AllowedModels
+from midflight_shared.rules.keys import MODE_LIMIT, MODEL_KEYS
 from midflight_shared.rules.modes import loosest_within, tightest
 from midflight_shared.rules.providers.traits import Traits
 
@@ -15,6 +16,7 @@ class Limits:
     sandbox: bool = False
     budget_usd: float | None = None  # of one session
     team_budget: bool = False
+    models: AllowedModels = field(default_factory=AllowedModels)
 
     @classmethod
     def of_agent(cls, config: Config) -> "Limits":
@@ -32,6 +34,7 @@ class Limits:
             sandbox=self.sandbox or other.sandbox,
             budget_usd=_least(self.budget_usd, other.budget_usd),
             team_budget=self.team_budget or other.team_budget,
+            models=self.models & other.models,
         )
 
 
@@ -51,3 +54,12 @@ def clamp(config: Config, limits: Limits, traits: Traits) -> Config:
     if limits.budget_usd is not None:
         clamped["budget_usd"] = _least(config.get("budget_usd"), limits.budget_usd)
     return clamped
+
+
+def model_problem(config: Config, limits: Limits) -> tuple[str, str] | None:
+    """No allowed model can stand in for another, so these are refused and not clamped."""
+    named = {"model": DEFAULT} | {key: config[key] for key in MODEL_KEYS if key in config}
+    for key, model in named.items():
+        if why := limits.models.why_not(model):
+            return key, why
+    return None

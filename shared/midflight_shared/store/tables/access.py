@@ -27,6 +27,7 @@ class IdempotencyKeyRow(SQLModel, table=True):
     body_digest: str
     sealed_reply: bytes = Field(default=b"", sa_type=LargeBinary)  # it may hold a new token
     created_at: float = Field(sa_type=Double, index=True)
+    session_id: str | None = Field(default=None, index=True)  # that the reply is about
 
 
 class AuditRow(SQLModel, table=True):

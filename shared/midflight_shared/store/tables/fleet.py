@@ -19,6 +19,10 @@ class LimitColumns(SQLModel):
     updated_by: str = ""
     updated_at: float = Field(default=0, sa_type=Double)
 
+    @property
+    def whose(self) -> str:
+        return "the policy"
+
 
 class ClusterRow(LimitColumns, table=True):
     """The single row: the policy, and the means to check `SECRET_KEY`."""
@@ -39,6 +43,10 @@ class TeamRow(LimitColumns, table=True):
     max_running: int | None = None
     budget_usd: float | None = Field(default=None, sa_type=Double)
     budget_period: str = "month"
+
+    @property
+    def whose(self) -> str:
+        return f"team {self.name}"
 
 
 class SecretRow(SQLModel, table=True):

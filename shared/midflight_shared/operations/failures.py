@@ -1,0 +1,39 @@
+"""The failed turns of all the sessions that a caller sees."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import select, text
+
+from midflight.types import Page
+from midflight.types.failures import Failure
+from midflight_shared.access.callers import Caller
+from midflight_shared.sessions.lifecycle import SessionFilter
+from midflight_shared.store.paging import Window, page_of, read_page
+from midflight_shared.store.rows import columns_of
+from midflight_shared.store.tables.sessions import SESSIONS
+from midflight_shared.store.tables.turns import TURNS, TurnRow
+from midflight_shared.store.unit import Tx
+
+_FAILED = (
+    select(
+        *TURNS.c["id", "session_id", "model", "reason", "detail", "cost_usd"],
+        *TURNS.c["started_at", "ended_at"],
+        *SESSIONS.c["title", "created_by", "team", "agent"],
+    )
+    .join_from(TURNS, SESSIONS, TURNS.c.session_id == SESSIONS.c.id)
+    # Written as in the index `failed_turns`, which a bound value would keep a kept plan from using.
+    .where(text("turns.status = 'failed'"))
+)
+
+
+def list_failures(
+    tx: Tx, caller: Caller, wanted: SessionFilter, since: datetime | None, window: Window
+) -> Page[Failure]:
+    """The turn that was sent last comes first."""
+    query = _FAILED.where(caller.visible_sessions(), *wanted.conditions())
+    if since:
+        query = query.where(
+            TURNS.c.ended_at >= since.replace(tzinfo=since.tzinfo or UTC).timestamp()
+        )
+    found = read_page(tx, TurnRow, query, TURNS.c.id, window, descending=True)
+    return page_of(found, lambda row: Failure(turn_id=row.id, **columns_of(row)))
