@@ -3,8 +3,8 @@ import random
 import pytest
 from sqlalchemy import select, update
 
+from midflight_shared.sessions.large_values import PIECE_BYTES, LargeValues
 from midflight_shared.store.tables.logs import HISTORY
-from midflight_workers.session.large_values import PIECE_BYTES, LargeValues
 from midflight_workers.session.writes import NotOwner
 from tests.support.servers import shared_postgres
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import io
 import logging
 import os
 import shutil
@@ -65,16 +66,16 @@ class History:
         self._marks: dict[str, _Mark] = {}
         self._saving = asyncio.Lock()
 
-    async def restore(self) -> None:
-        """Fetch what the disk lacks. A file there that goes further is kept: it holds the end of
-        a turn that was cut short.
+    async def restore(self, *, exact: bool = False) -> None:
+        """Fetch what the disk lacks. A file there that goes further holds the end of a turn that
+        was cut short, and is kept unless `exact`.
         """
         await self._on_disk(self._files.hand_over, self._folder)
         for name in await self._store.names():
             if prefix_of(name) != self._prefix:
                 continue
             try:
-                await self._restore_file(name)
+                await self._restore_file(name, exact)
             except (InvalidTag, OSError) as error:
                 # The provider then finds its history short or missing, and reports the loss.
                 log.warning("Could not restore %s of the provider's history: %r", name, error)
@@ -87,7 +88,7 @@ class History:
                     await self._remove_outdated_pieces(name)
                 await self._save_growth(name)
 
-    async def _restore_file(self, name: str) -> None:
+    async def _restore_file(self, name: str, exact: bool) -> None:
         pieces = await self._store.pieces(name)
         undescribed = any(piece.digest is None for piece in pieces)
         if undescribed and await self._on_disk(self._files.is_file, self._path(name)):
@@ -102,6 +103,8 @@ class History:
                 mark = await self._on_disk(self._complete, name, missing[0].start, rest)
             finally:
                 await self._on_disk(rest.close)
+        elif exact and mark:
+            mark = await self._on_disk(self._complete, name, mark.size, io.BytesIO())
         if mark:
             self._marks[name] = mark
 
