@@ -17,11 +17,13 @@ from midflight_api.routes import (
     agents,
     cluster,
     credentials,
+    failures,
     health,
     operations,
     repositories,
     rollouts,
     sessions,
+    teams,
     turns,
 )
 from midflight_api.streams import Streams
@@ -38,6 +40,8 @@ _ROUTERS = (
     cluster.router,
     credentials.router,
     repositories.router,
+    teams.router,
+    failures.router,
     rollouts.router,
     operations.router,
     qwen.router,

@@ -3,7 +3,7 @@
 Statuses, reasons and event types may gain values, so they are plain strings.
 """
 
-from midflight.types.access import Identity, IssuedToken, Token, TokenRequest
+from midflight.types.access import Identity, IssuedToken, Person, Token, TokenRequest
 from midflight.types.common import (
     Change,
     Decision,
@@ -52,6 +52,7 @@ from midflight.types.events import (
     WorkspaceSaved,
     WorkspaceUnsaved,
 )
+from midflight.types.failures import Failure
 from midflight.types.files import FileEntry, FileType, StoredFile
 from midflight.types.fleet import (
     Agent,
@@ -101,6 +102,7 @@ from midflight.types.sessions import (
     SessionRequest,
     Title,
 )
+from midflight.types.teams import Offboarded, Team, TeamRequest
 from midflight.types.turns import (
     Approval,
     ApprovalAnswer,
@@ -142,6 +144,7 @@ __all__ = [
     "EditedAgent",
     "Event",
     "EventData",
+    "Failure",
     "FileEntry",
     "FileType",
     "Heartbeat",
@@ -163,10 +166,12 @@ __all__ = [
     "Name",
     "NetworkDenied",
     "Observed",
+    "Offboarded",
     "OnFallback",
     "OutputLost",
     "Overview",
     "Page",
+    "Person",
     "Policy",
     "PolicyRequest",
     "Problem",
@@ -198,6 +203,8 @@ __all__ = [
     "SessionRequest",
     "SteerUndelivered",
     "StoredFile",
+    "Team",
+    "TeamRequest",
     "Title",
     "Token",
     "TokenRequest",

@@ -15,6 +15,7 @@ from midflight_shared.cluster.jobs import answer_seconds, ask_owner, await_job
 from midflight_shared.errors import InvalidConfig, NotFound, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import patched
+from midflight_shared.rules.locks import require_unlocked
 from midflight_shared.sessions.checkouts import plan_checkout
 from midflight_shared.sessions.clients import admit, new_client
 from midflight_shared.sessions.derivation import (
@@ -26,6 +27,7 @@ from midflight_shared.sessions.derivation import (
 )
 from midflight_shared.sessions.folders import own_workspace
 from midflight_shared.sessions.gates import check_values, refuse_unsupported, with_default_model
+from midflight_shared.sessions.limits import require_usable
 from midflight_shared.sessions.placement import release
 from midflight_shared.sessions.transitions import cancel_queued
 from midflight_shared.store.paging import Window, read_page
@@ -81,6 +83,7 @@ async def create_session(
 def insert_session(
     tx: Tx, catalogs: Catalogs, caller: Caller, request: SessionRequest
 ) -> CreatedSession:
+    require_usable(tx, caller, request.agent, request.repository)
     agent = agent_named(tx, request.agent) if request.agent else None
     if request.agent and not agent:
         raise NotFound("agent", request.agent)
@@ -91,6 +94,7 @@ def insert_session(
     session_id = tx.new_id("ses")
     folder = own_workspace(tx.settings, session_id)
     inherited = agent.config if agent else {}
+    require_unlocked(request.config, inherited)
     patch = check_values(
         tx, catalogs, caller, provider, request.config, current=inherited, own_workspace=folder
     )
