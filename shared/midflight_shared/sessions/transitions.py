@@ -1,6 +1,6 @@
 """Moving turns and approvals from state to state. Each ends exactly once, with its event."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import bindparam, select, text, update
 
@@ -60,6 +60,10 @@ def move_turn(tx: Tx, turn: TurnRow, status: TurnStatus, **columns: object) -> T
 
 
 def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None:
+    if turn.started_at and turn.status == TurnStatus.QUEUED:
+        # It was waiting to go on with a fallback, so it has run, and its row has its text.
+        status = TurnStatus.INTERRUPTED if ending.status is TurnStatus.CANCELLED else ending.status
+        ending = replace(ending, status=status, reply=None)
     now = tx.now
     usage = ending.usage.model_dump()
     outcome = {"reason": ending.reason, "detail": ending.detail, "stop_reason": ending.stop_reason}

@@ -6,11 +6,12 @@ from functools import partial
 
 from midflight.types import Config, ContextLost, Usage
 from midflight.types.events import ModelRetry, SessionNotice
+from midflight_shared.sessions.conversations import note_lost, note_untold, provider_in, remember
 from midflight_shared.store.tables.sessions import SessionRow
-from midflight_shared.store.unit import Tx
 from midflight_workers.providers.base import Json
 from midflight_workers.providers.launching import stored_state
 from midflight_workers.session.approvals import Approvals
+from midflight_workers.session.outage import OutageWatch
 from midflight_workers.session.transcript import Transcript
 from midflight_workers.session.writes import WriteQueue
 
@@ -28,6 +29,7 @@ class SessionHost:
         on_update: Callable[[], None],
         on_change: Callable[[], None],
     ) -> None:
+        self.outage: OutageWatch | None = None  # set while a turn listens
         self._writes = writes
         self._transcript = transcript
         self._approvals = approvals
@@ -38,6 +40,8 @@ class SessionHost:
     def update(self, update: Json) -> None:
         self._transcript.update(update)
         self._on_update()
+        if self.outage:
+            self.outage.heard(update)
 
     def begin_message(self, message_id: str) -> None:
         self._transcript.begin_message(message_id)
@@ -47,9 +51,13 @@ class SessionHost:
 
     def retrying(self, attempt: int, status: int | None, detail: str) -> None:
         self._transcript.emit(ModelRetry(attempt=attempt, status=status, detail=detail))
+        if self.outage:
+            self.outage.failed(status, detail)
 
     def notice(self, code: str, detail: str) -> None:
         self._transcript.emit(SessionNotice(code=code, detail=detail))
+        if code == "content_dropped":  # perhaps a hand-over
+            self._about_conversation(note_untold)
 
     @property
     def congested(self) -> bool:
@@ -65,16 +73,17 @@ class SessionHost:
         self._transcript.used(usage)
 
     def remember(self, state: Json) -> None:
-        self._writes.post(
-            partial(_remember, state=stored_state(copy.deepcopy(state), self._config))
-        )
+        stored = stored_state(copy.deepcopy(state), self._config)
+        self._about_conversation(partial(remember, state=stored))
 
     def context_lost(self, reason: str) -> None:
         self._writes.post(lambda tx, session: tx.emit(session, ContextLost(reason=reason)))
+        self._about_conversation(note_lost)
 
     def changed(self) -> None:
         self._on_change()
 
-
-def _remember(_: Tx, session: SessionRow, state: Json) -> None:
-    session.provider_state = state
+    def _about_conversation(self, note: Callable[[SessionRow, str], None]) -> None:
+        """This process's, though the session may have changed its provider since."""
+        config = self._config
+        self._writes.post(lambda _, session: note(session, provider_in(session, config)))

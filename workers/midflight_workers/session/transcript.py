@@ -33,6 +33,11 @@ class Transcript:
         self._next_message: str | None = None  # begun, and without text so far
         self._bytes_since_save = 0
 
+    def continue_reply(self, earlier: str) -> None:
+        """The turn has fallen back, and this is what it had said."""
+        self._text.add(earlier)
+        self.save_reply()
+
     def end_turn(self) -> tuple[Reply, Usage]:
         """The turn's reply, and the usage since the last turn ended."""
         reply, usage = self._text.reply(), self._usage

@@ -25,6 +25,7 @@ _RUNS = (0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, math.inf)
 
 SERIES = {
     "turns": Series("Turns that have ended."),
+    "fallbacks": Series("Turns that ran on an entry of `fallback`."),
     "turn_seconds": Series("From a turn's dispatch to its end.", _RUNS),
     "queue_seconds": Series("From a turn's acceptance to its dispatch.", _WAITS),
     "tokens": Series("Tokens that agents reported."),
