@@ -5,7 +5,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import footprint, scale, shortcuts, speed
+from benchmarks import footprint, sandbox, scale, shortcuts, speed
 from benchmarks.report import Report
 from benchmarks.rig import Rig
 from midflight_shared.tuning import tune_process
@@ -21,6 +21,7 @@ MEASURES = {
         footprint.idle,
         footprint.stalled_reader,
         footprint.cost,
+        sandbox.sandbox,
         shortcuts.shortcuts,
     )
 }
