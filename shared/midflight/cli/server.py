@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from midflight.cli import options
 from midflight.local import DEFAULT_HOST, DEFAULT_PORT
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 DEFAULT_FLOWER_PORT = 5555
 PANEL = "Run a cluster"
+NO_ROTATION = "No rotation is under way. Only this key is accepted."
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
@@ -25,6 +27,11 @@ def register(app: typer.Typer) -> None:
     db = typer.Typer(help="Manage the database.", no_args_is_help=True)
     db.command()(upgrade)
     app.add_typer(db, name="db", rich_help_panel=PANEL)
+    secret_key = typer.Typer(help="Rotate MIDFLIGHT_SECRET_KEY.", no_args_is_help=True)
+    secret_key.command(context_settings={"allow_extra_args": True})(rotate)
+    secret_key.command()(finish)
+    secret_key.command()(cancel)
+    app.add_typer(secret_key, name="secret-key", rich_help_panel=PANEL)
 
 
 def up(
@@ -93,6 +100,42 @@ def upgrade() -> None:
     with _one_line_errors():
         migrate.upgrade(_settings())
     typer.echo("The database is up to date.")
+
+
+def rotate(context: typer.Context) -> None:
+    """Accept a new key beside the old one. It is read from a hidden prompt or standard input."""
+    from midflight_shared.operations import key_rotation
+
+    if context.args:
+        context.fail("Type the key at the prompt or pipe it in: others can see a command line.")
+    if options.stdin().isatty():
+        key = typer.prompt("New key", hide_input=True, confirmation_prompt=True, err=True)
+    else:
+        key = options.read_stdin()
+    with _one_line_errors():
+        key_rotation.begin(_settings(), key.strip())
+    typer.echo(
+        "Both keys are accepted now. Put the new one wherever MIDFLIGHT_SECRET_KEY is set, "
+        "then run `midflight secret-key finish` with it."
+    )
+
+
+def finish() -> None:
+    """Stop accepting the old key. Run it with the new one as MIDFLIGHT_SECRET_KEY."""
+    from midflight_shared.operations import key_rotation
+
+    with _one_line_errors():
+        finished = key_rotation.finish(_settings())
+    typer.echo("Only the new key is accepted now." if finished else NO_ROTATION)
+
+
+def cancel() -> None:
+    """Stop accepting the new key. Run it with the old one as MIDFLIGHT_SECRET_KEY."""
+    from midflight_shared.operations import key_rotation
+
+    with _one_line_errors():
+        cancelled = key_rotation.cancel(_settings())
+    typer.echo("Only the old key is accepted now." if cancelled else NO_ROTATION)
 
 
 def _settings() -> "Settings":
