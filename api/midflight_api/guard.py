@@ -48,12 +48,7 @@ class GuardedRoute(APIRoute):
             if "\x00" in request.scope["path"] or b"%00" in request.scope["query_string"]:
                 raise Refusal(400, "invalid_request", "The URL contains NUL.")
             request.state.caller = caller
-            if self.body_field is None:
-                return await handle(request)
-            body = await _read_body(request, node.settings)
-            # The body is JSON whatever it is labelled, since `curl -d` calls it a form.
-            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
-            return await handle(_ParsedRequest(request, body, _parse(body, node.settings)))
+            return await handle(await _parsed(request) if self.body_field else request)
 
         async def answered(request: Request) -> Response:
             try:
@@ -63,6 +58,20 @@ class GuardedRoute(APIRoute):
                 raise Refusal(503, "shutting_down", detail) from None
 
         return answered
+
+
+class OpenRoute(APIRoute):
+    """Needs no token, and has the size limits."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def limited(request: Request) -> Response:
+            response = await handle(await _parsed(request))
+            response.headers["Cache-Control"] = "no-store"
+            return response
+
+        return limited
 
 
 class _ParsedRequest(Request):
@@ -87,7 +96,15 @@ async def _identify(node: Node, request: Request) -> Caller:
     raise Refusal(401, "unauthorized", "The token is unknown or has been revoked.")
 
 
-async def _read_body(request: Request, settings: Settings) -> bytes:
+async def _parsed(request: Request) -> Request:
+    settings: Settings = request.app.state.node.settings
+    body = (await read_body(request, settings)).removeprefix(codecs.BOM_UTF8)
+    # The body is JSON whatever it is labelled, since `curl -d` calls it a form.
+    MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+    return _ParsedRequest(request, body, _parse(body, settings))
+
+
+async def read_body(request: Request, settings: Settings) -> bytes:
     limit = settings.max_body_bytes
     size = int(request.headers.get("content-length", 0))
     body = bytearray()
@@ -102,7 +119,7 @@ async def _read_body(request: Request, settings: Settings) -> bytes:
     if size > limit:
         detail = f"The body is over {limit} bytes, the limit of MIDFLIGHT_MAX_BODY_BYTES."
         raise Refusal(413, "body_too_large", detail, limit=limit)
-    return bytes(body).removeprefix(codecs.BOM_UTF8)
+    return bytes(body)
 
 
 def _parse(body: bytes, settings: Settings) -> Any:

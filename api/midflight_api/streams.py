@@ -11,7 +11,8 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy import bindparam, select
 
 from midflight_shared.access.callers import Caller
-from midflight_shared.access.tokens import revoked_among
+from midflight_shared.access.people import shut_out_among
+from midflight_shared.access.tokens import ADMIN, revoked_among
 from midflight_shared.bus.messages import events_channel
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
@@ -51,7 +52,7 @@ class TranscriptDownload(StreamingResponse):
 
 class _Reader:
     def __init__(self, cursor: int, caller: Caller) -> None:
-        self.token_id = caller.token_id
+        self.caller = caller
         self.revoked = False
         self.heartbeat_due = False
         self.cursor = cursor
@@ -140,11 +141,12 @@ class Streams:
             reader.woken.set()
 
     async def end_revoked_streams(self) -> None:
+        """Also those whose token or sign-in has expired."""
         readers = self._all_readers()
-        if token_ids := {reader.token_id for reader in readers if reader.token_id}:
-            revoked = await self._node.read(partial(revoked_among, token_ids=token_ids))
+        if callers := {reader.caller for reader in readers} - {ADMIN}:
+            ended = await self._node.read(partial(_without_access, callers=callers))
             for reader in readers:
-                if reader.token_id in revoked:
+                if reader.caller in ended:
                     reader.revoked = True
                     reader.woken.set()
 
@@ -194,6 +196,18 @@ class Streams:
         batch = Batch.unpack(message) if message else None
         for reader in self._readers[session_id]:
             reader.offer(batch)
+
+
+def _without_access(tx: Tx, callers: set[Caller]) -> set[Caller]:
+    token_ids = revoked_among(tx, {caller.token_id for caller in callers if caller.token_id})
+    names = shut_out_among(tx, {caller.name for caller in callers})
+    return {
+        caller
+        for caller in callers
+        if caller.token_id in token_ids
+        or caller.name in names
+        or (caller.expires_at and caller.expires_at <= tx.now)
+    }
 
 
 def _latest_event_ids(tx: Tx, ids: list[str]) -> dict[str, int]:

@@ -7,6 +7,7 @@ import httpx
 from pydantic import ValidationError
 
 from midflight import local
+from midflight.client.logins import Login, saved_logins
 from midflight.errors import MidflightError, Unreachable
 
 
@@ -14,19 +15,27 @@ from midflight.errors import MidflightError, Unreachable
 class Address:
     url: str
     token: str | None = field(repr=False)
+    login: Login | None = None  # used in place of a token
 
 
 def find_address(url: str | None, token: str | None) -> Address:
-    """Take each from the arguments, else the environment, else the local `midflight up`."""
+    """Take each from the arguments, else the environment, else what this machine has saved.
+
+    The local `midflight up` is the first choice for the URL, and a login for the token.
+    """
     url = (url or os.environ.get("MIDFLIGHT_URL", "")).strip().rstrip("/")
     token = (token or os.environ.get("MIDFLIGHT_TOKEN", "")).strip()
     cluster = None if url and token else _local_cluster()
-    if cluster and url in ("", cluster.url):
-        url, token = cluster.url, token or cluster.token
+    logins = {} if token else saved_logins()
+    url = url or (cluster.url if cluster else next(reversed(logins), ""))
+    if url in logins:
+        return Address(_checked(url), None, logins[url])
+    if cluster and url == cluster.url:
+        token = token or cluster.token
     if not url and not token:
         raise Unreachable(
             "No cluster was found. Start one with `midflight up`, "
-            "or set MIDFLIGHT_URL and MIDFLIGHT_TOKEN."
+            "sign in with `midflight login URL`, or set MIDFLIGHT_URL and MIDFLIGHT_TOKEN."
         )
     if not (token.isascii() and token.isprintable()):
         raise MidflightError("The token has characters that an HTTP header cannot carry.")

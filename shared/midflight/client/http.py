@@ -14,15 +14,19 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 from midflight.client.address import Address
-from midflight.client.transport import Transport
+from midflight.client.calling import finish
+from midflight.client.logins import LoginAuth
+from midflight.client.transport import BlockingTransport, Transport
 from midflight.errors import ApiError, MidflightError, ReconfigureFailed, Unreachable
 from midflight.types import Page, Problem
+from midflight.types.sign_in import SignedIn
 
 Body = TypeVar("Body", bound=BaseModel)
 Result = TypeVar("Result")
 
 PAGE_SIZE = 1000
 CONNECT_SECONDS = 5
+SIGN_IN_SECONDS = 20
 KEEP_ALIVE_SECONDS = 2  # below servers' usual 5, so that no request meets a closing connection
 GATEWAY_STATUSES = (502, 503, 504)
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
@@ -85,7 +89,7 @@ class Http:
         self.transport = transport(
             base_url=address.url,
             headers={"Authorization": f"Bearer {address.token}"} if address.token else {},
-            timeout=httpx.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
+            auth=LoginAuth(self.url, address.login, self._renew) if address.login else None,
             # Each open stream holds a connection, so a cap would starve the other calls.
             limits=httpx.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_SECONDS),
             # HTTP_PROXY must not carry a local cluster's token off the machine.
@@ -96,24 +100,35 @@ class Http:
         self,
         method: str,
         route: str,
-        body: Mapping[str, Any] | None = None,
+        body: Mapping[str, Any] | bytes | None = None,
         *,
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str | None] | None = None,
         stream: bool = False,
         accept: tuple[int, ...] = (),
+        seconds: float = 0,
     ) -> httpx.Response:
-        """Send once, leaving out null parameters and headers. `accept` lists tolerable errors."""
+        """Send once, leaving out null parameters and headers. `accept` lists tolerable errors.
+
+        `seconds` is for a reply that may take longer than the client's timeout.
+        """
+        content_type = "application/octet-stream"
+        if isinstance(body, Mapping):
+            body = json.dumps(body, default=to_jsonable_python).encode()
+            content_type = "application/json"
         with self._translated_errors():
             request = self.transport.client.build_request(
                 method,
                 route,
-                content=None if body is None else json.dumps(body, default=to_jsonable_python),
+                content=body,
                 params=present(**query or {}),
                 headers=present(**headers or {}),
+                timeout=httpx.Timeout(
+                    max(self.timeout, seconds), connect=min(self.timeout, CONNECT_SECONDS)
+                ),
             )
             if body is not None:
-                request.headers["Content-Type"] = "application/json"
+                request.headers["Content-Type"] = content_type
             response = await self.transport.send(request, stream=stream)
         if response.is_success or response.status_code in accept:
             return response
@@ -192,6 +207,9 @@ class Http:
     async def close(self) -> None:
         await self.transport.close()
 
+    def _renew(self, refresh_token: str) -> SignedIn:
+        return post_openly(self.url, "/sign-in/token", {"refresh_token": refresh_token}, SignedIn)
+
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
         try:
@@ -213,3 +231,12 @@ class Http:
             return ApiError({"status": status, "code": "unexpected_reply", "detail": detail})
         kind = ReconfigureFailed if problem.code == "reconfigure_failed" else ApiError
         return kind(problem.model_dump())
+
+
+def post_openly(url: str, route: str, body: Mapping[str, Any], model: type[Body]) -> Body:
+    """Call one of the sign-in routes, which take no token. It blocks."""
+    http = Http(Address(url, None), BlockingTransport, SIGN_IN_SECONDS, retry_seconds=0)
+    try:
+        return finish(http.fetch(model, "POST", route, body))
+    finally:
+        finish(http.close())
