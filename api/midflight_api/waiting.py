@@ -1,4 +1,4 @@
-"""Waits for a turn's end on the session's event stream, so that a waiter costs SQL nothing."""
+"""Waits on the session's event stream, so that a waiter costs SQL nothing."""
 
 import asyncio
 from contextlib import aclosing, suppress
@@ -6,11 +6,13 @@ from contextlib import aclosing, suppress
 from fastapi import Request
 
 from midflight.types import Turn
+from midflight.types.turns import Steer
 from midflight_api.context import Context
 from midflight_shared.access.callers import find_session
 from midflight_shared.sessions.turns import get_turn
 
 _TURN_END = b"\nevent: turn.ended\n"
+_STEER_SECONDS = 2
 
 
 async def wait_for_turn(
@@ -39,3 +41,15 @@ async def wait_for_turn(
                     break
             return turn  # nothing newer for a token that was revoked meanwhile
     return await read_turn()
+
+
+async def wait_for_steer(context: Context, steer: Steer) -> None:
+    """Gives the worker a moment, so that what the caller does next comes after the steer."""
+    caller = context.caller
+    session = await context.node.read(lambda tx: find_session(tx, caller, steer.session_id))
+    stream = context.streams.follow(session, steer.after_event_id, caller)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_STEER_SECONDS), aclosing(stream):
+            async for frames in stream:
+                if steer.id.encode() in frames:
+                    break

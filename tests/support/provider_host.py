@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import psutil
 
 from midflight.types import Usage
+from midflight_shared.rules.answers import Answer
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_workers.execution.site import Site
 from midflight_workers.providers.base import Launch
@@ -81,14 +82,14 @@ class RecordingHost:
     async def drained(self):
         await self.flowing.wait()
 
-    async def approve(self, tool_call, tool_name):
+    async def approve(self, tool_call, tool_name, questions=None):
         self.approvals.append((tool_call, tool_name))
         if self.allow is not None:
-            return self.allow
+            return Answer(self.allow)
         decision = asyncio.get_running_loop().create_future()
         self.pending.append(decision)
         try:
-            return await decision
+            return Answer(await decision)
         except asyncio.CancelledError:
             self.withdrawn += 1
             raise

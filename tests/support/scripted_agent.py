@@ -41,7 +41,9 @@ Behaviour, re-read whenever it changes. A KEY is model, effort or mode.
     stubborn=True               ignore SIGTERM and the end of stdin
     log=False                   keep no log and no conversation
 
-A turn uses `TURN_USAGE`. Each line of a prompt is a command; a prompt with none is echoed.
+A turn uses `TURN_USAGE`. Each line of a prompt is a command; a prompt with none is echoed. A block
+that starts with `<earlier-conversation` is only logged. A model whose id starts with `down` runs
+the commands, and then fails as an overloaded vendor does.
 
     echo TEXT            chunks A|B|C        think TEXT        burst N [BYTES]
     sleep SECONDS        wait PATH           (both end early, with the turn, on a cancel)

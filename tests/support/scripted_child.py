@@ -108,7 +108,7 @@ class Agent:
         elif name == "prompt":
             self.live = True
             self.cancelled.clear()
-            self.turns.put((message["id"], details["text"]))
+            self.turns.put((message["id"], own_words(params["prompt"])))
         elif "id" in message:
             self.answer(message["id"], getattr(self, f"on_{name}", self.on_unknown), params)
 
@@ -260,6 +260,8 @@ class Turn:
             if agent.cancelled.is_set():
                 self.stop_reason = "cancelled"
                 break
+        if (agent.settings["model"] or "").startswith("down"):
+            self.do_fail("API Error: 529 overloaded")
         agent.cost += COST
         agent.append(conversation, {"cost": agent.cost})
         cost = {"amount": agent.cost, "currency": "USD"}
@@ -374,6 +376,11 @@ class Turn:
 
     def do_stop(self, reason):
         self.stop_reason = reason
+
+
+def own_words(blocks):
+    texts = [block["text"] for block in blocks if "text" in block]
+    return "\n".join(text for text in texts if not text.startswith("<earlier-conversation"))
 
 
 def tool_call(name, **raw_input):

@@ -14,6 +14,20 @@ class ProviderExited(ProviderError):
         super().__init__(detail, "provider_exited")
 
 
+class VendorFailed(ProviderError):
+    """The model's API is overloaded, rate-limited, out of credit or (no status) unreachable."""
+
+    def __init__(self, detail: str, status: int | None) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+def model_failure(detail: str, status: int) -> ProviderError:
+    """The error for a turn whose last model call got this HTTP status."""
+    vendors_fault = status in (402, 408, 429) or status >= 500
+    return VendorFailed(detail, status) if vendors_fault else ProviderError(detail)
+
+
 class ConfigRefused(ProviderError):
     """The program refused a value, no longer offers it, or did not read it back."""
 

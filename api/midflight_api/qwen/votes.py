@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import select
 
+from midflight.types import ApprovalAnswer
 from midflight_api.context import Context
 from midflight_api.qwen.bodies import QwenCancelled, QwenVote
 from midflight_api.qwen.frames import DECISIONS
@@ -19,7 +20,9 @@ async def cast_vote(
     outcome = vote.outcome
     decision = "deny" if isinstance(outcome, QwenCancelled) else DECISIONS.get(outcome.option_id)
     if decision:
-        await answer_approval(context.node, context.caller, request_id, decision, session_id)
+        await answer_approval(
+            context.node, context.caller, request_id, ApprovalAnswer(decision=decision), session_id
+        )
         return {}
     # A request that is gone is a 404, whichever option the vote names.
     pending = (

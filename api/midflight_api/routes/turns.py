@@ -5,20 +5,22 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 
 from midflight.types import Approval, ApprovalAnswer, Interrupted, Page, Turn, TurnRequest
-from midflight.types.turns import InterruptRequest
+from midflight.types.turns import InterruptRequest, Steer, SteerRequest
 from midflight_api.context import (
     CanRead,
     CanWork,
     ClientId,
     IdempotencyKey,
+    Idempotent,
     Paged,
     v1_router,
 )
 from midflight_api.streams import EventStream, TranscriptDownload, describe_stream
-from midflight_api.waiting import wait_for_turn
+from midflight_api.waiting import wait_for_steer, wait_for_turn
 from midflight_shared.access.callers import find_session
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions import approvals, turns
+from midflight_shared.store.unit import Tx
 
 router = v1_router("turns")
 
@@ -33,7 +35,7 @@ async def submit_turn(
 ) -> Turn:
     """Queue a prompt. The same `Idempotency-Key` returns the same turn."""
     return await turns.submit_once(
-        context.node, context.caller, session_id, body.prompt, key, client_id
+        context.node, context.caller, session_id, body.prompt, key, client_id, body.output_schema
     )
 
 
@@ -67,6 +69,25 @@ async def cancel_turn(
     await context.node.write(
         lambda tx: turns.cancel_turn(tx, context.caller, session_id, turn_id, client_id)
     )
+
+
+@router.post("/sessions/{session_id}/turns/{turn_id}/steer", status_code=202)
+async def steer_turn(
+    session_id: str,
+    turn_id: str,
+    body: SteerRequest,
+    context: CanWork,
+    idempotency: Idempotent,
+    client_id: ClientId = None,
+) -> Steer:
+    """Tell a running turn more. It reaches the model once, or `steer.undelivered` says so."""
+
+    def store(tx: Tx) -> Steer:
+        return turns.steer_turn(tx, context.caller, session_id, turn_id, body.prompt, client_id)
+
+    steer = await context.node.write(idempotency.once(Steer, store))
+    await wait_for_steer(context, steer)
+    return steer
 
 
 @router.post("/sessions/{session_id}/interrupt", status_code=202)
@@ -124,5 +145,5 @@ async def list_approvals(
 
 @router.post("/approvals/{approval_id}")
 async def answer_approval(approval_id: str, body: ApprovalAnswer, context: CanWork) -> Approval:
-    """Allow or deny a tool call. The first answer wins."""
-    return await approvals.answer_approval(context.node, context.caller, approval_id, body.decision)
+    """Allow or deny a tool call, or answer questions. The first answer wins."""
+    return await approvals.answer_approval(context.node, context.caller, approval_id, body)

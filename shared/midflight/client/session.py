@@ -173,9 +173,9 @@ class SessionApi(CheckoutCalls):
         self.client_id = None
 
     @call
-    async def close(self) -> None:
-        """End the session for good. Its transcript stays readable."""
-        await self._http.send("DELETE", self._path())
+    async def close(self, *, purge: bool = False) -> None:
+        """End the session for good. Its transcript stays readable, unless `purge` erases it."""
+        await self._http.send("DELETE", self._path(), query={"purge": purge or None})
 
     async def _get(self) -> types.Session:
         return await self._http.fetch(types.Session, "GET", self._path())

@@ -9,9 +9,10 @@ from midflight.types import Config, ConfigChanged, SessionInvalidated
 from midflight_shared.rules.derive import ceiling_mid_turn, derive
 from midflight_shared.rules.keys import MODE_LIMIT, differing
 from midflight_shared.rules.limits import Limits
-from midflight_shared.rules.permissions import forbids, permissions
+from midflight_shared.rules.permissions import forbids, permissions, tightening
 from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.rules.verdicts import drift
+from midflight_shared.sessions.grants import revoke_grants
 from midflight_shared.sessions.limits import allows_provider, policy_limits, policy_of
 from midflight_shared.sessions.transitions import cancel_queued, pending_approvals, resolve_approval
 from midflight_shared.store.tables.columns import Timing
@@ -143,6 +144,8 @@ def refresh(tx: Tx, session: SessionRow, by: str | None = None) -> Derivation:
         tx.emit(session, changed)
         adopt(session, fresh)
     if fresh.ceiling != session.ceiling:
+        if tightening(session.ceiling, fresh.ceiling):
+            revoke_grants(tx, session)
         session.ceiling = fresh.ceiling
         for approval in pending_approvals(tx, session):
             traits = tx.settings.traits[session.provider]

@@ -8,6 +8,7 @@ from midflight.types import ApprovalResolved, TurnEnded, Usage
 from midflight_shared.rules.states import TurnStatus, check_move
 from midflight_shared.rules.usage import add_usage
 from midflight_shared.sessions.replies import Reply
+from midflight_shared.sessions.steers import drop_steers
 from midflight_shared.store.rows import copy_of
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.tables.turns import APPROVALS, TURNS, ApprovalRow, TurnRow
@@ -24,7 +25,7 @@ _QUEUED_TURNS = (
     .order_by(TURNS.c.position)
 )
 _NEXT_TURN = _QUEUED_TURNS.limit(1)
-_NEXT_TURN_WITH_PROMPT = _NEXT_TURN.add_columns(TURNS.c.prompt)
+_NEXT_TURN_WITH_PROMPT = _NEXT_TURN.add_columns(TURNS.c.output_schema, TURNS.c.prompt)
 MOVE_TURN = update(TURNS).where(TURNS.c.id == bindparam("_id"), TURNS.c.status == bindparam("_was"))
 _PENDING = select(APPROVALS).where(
     APPROVALS.c.session_id == bindparam("session_id"), APPROVALS.c.decision.is_(None)
@@ -71,6 +72,7 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
     move_turn(
         tx, turn, ending.status, **reply, ended_at=now, models=ending.models, **outcome, **usage
     )
+    drop_steers(tx, session, turn.id)
     if turn.status == TurnStatus.QUEUED:
         session.queued_turns -= 1
     else:
@@ -123,7 +125,8 @@ def resolve_approval(
 ) -> None:
     tx.save(approval, decision=decision, cause=cause)
     session.pending_approvals -= 1
-    resolved = ApprovalResolved(id=approval.id, decision=decision, cause=cause, by=by)
+    said = approval.answer or {}
+    resolved = ApprovalResolved(id=approval.id, decision=decision, cause=cause, by=by, **said)
     tx.emit(session, resolved, approval.turn_id)
     tx.wake(session)
 

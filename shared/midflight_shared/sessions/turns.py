@@ -1,10 +1,11 @@
-"""Accepting, reading, cancelling and interrupting turns."""
+"""Accepting, reading, steering, cancelling and interrupting turns."""
 
 from typing import Any
 
 from sqlalchemy import bindparam, select
 
 from midflight.types import Interrupted, Page, Turn, TurnQueued, Usage
+from midflight.types.turns import Steer
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, find_session, require_open
 from midflight_shared.access.idempotency import IdempotencyConflict
@@ -12,13 +13,17 @@ from midflight_shared.bus import messages
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.ids import new_id
 from midflight_shared.node import Node
+from midflight_shared.rules.outputs import value_in
 from midflight_shared.rules.prompts import Prompt, check_prompt
 from midflight_shared.rules.states import TurnStatus
 from midflight_shared.sessions.clients import admit
+from midflight_shared.sessions.conversations import live_provider
 from midflight_shared.sessions.derivation import refresh
 from midflight_shared.sessions.gates import require_provider
+from midflight_shared.sessions.output_checks import require_usable
 from midflight_shared.sessions.placement import place
 from midflight_shared.sessions.replies import reply_fields
+from midflight_shared.sessions.steers import add_steer
 from midflight_shared.sessions.transitions import TURN, TURN_STATE, Ending, end_turn, next_turn
 from midflight_shared.store.paging import PAGE_BYTES, Window, read_page
 from midflight_shared.store.rows import columns_of, row_from
@@ -34,14 +39,25 @@ _UNSET: dict[str, Any] = dict.fromkeys(TURNS.c.keys())
 
 
 def turn_view(tx: Tx, turn: TurnRow) -> Turn:
+    reply = reply_fields(tx, turn)
+    # With a schema, only a turn whose last message passed the check is completed.
+    checked = turn.output_schema is not None and turn.status == TurnStatus.COMPLETED
     return Turn.model_validate(
         {
             **columns_of(turn),
-            **reply_fields(tx, turn),
+            **reply,
+            "status": _shown_status(turn),
+            "output": value_in(str(reply["final_text"])) if checked else None,
             "usage": Usage.model_validate(columns_of(turn)),
             "after_event_id": turn.position - 1,
         }
     )
+
+
+def _shown_status(turn: TurnRow) -> str:
+    """A turn that falls back waits in the queue for its next process."""
+    continuing = turn.status == TurnStatus.QUEUED and turn.started_at
+    return TurnStatus.RUNNING if continuing else turn.status
 
 
 async def submit_once(
@@ -51,14 +67,17 @@ async def submit_once(
     prompt: Prompt,
     key: str | None,
     client_id: str | None,
+    output_schema: dict[str, Any] | None = None,
 ) -> Turn:
     """A prompt's key is kept on its turn: it lasts as long, and a retry sees the turn as it is."""
+    if output_schema is not None:
+        await require_usable(output_schema)
 
     def queue_or_find(tx: Tx) -> Turn | str:
         session = admit(tx, caller, session_id, client_id)
         where = {"session_id": session_id, "key": key}
         earlier_id: str | None = tx.connection.scalar(_ID_BY_KEY, where) if key else None
-        return earlier_id or _queue_turn(tx, session, prompt, key)
+        return earlier_id or _queue_turn(tx, session, prompt, key, output_schema)
 
     outcome = await node.write(queue_or_find)
     if isinstance(outcome, Turn):
@@ -67,14 +86,22 @@ async def submit_once(
     earlier = await node.read(lambda tx: get_turn(tx, caller, session_id, outcome))
     if earlier.prompt != prompt:
         raise IdempotencyConflict("prompt")
+    if earlier.output_schema != output_schema:
+        raise IdempotencyConflict("output_schema")
     return earlier
 
 
 def submit_turn(tx: Tx, caller: Caller, session_id: str, prompt: Prompt) -> Turn:
-    return _queue_turn(tx, find_session(tx, caller, session_id), prompt, None)
+    return _queue_turn(tx, find_session(tx, caller, session_id), prompt, None, None)
 
 
-def _queue_turn(tx: Tx, session: SessionRow, prompt: Prompt, idempotency_key: str | None) -> Turn:
+def _queue_turn(
+    tx: Tx,
+    session: SessionRow,
+    prompt: Prompt,
+    idempotency_key: str | None,
+    output_schema: dict[str, Any] | None,
+) -> Turn:
     _check_admission(tx, session, prompt)
 
     turn_id = new_id("turn")
@@ -87,6 +114,7 @@ def _queue_turn(tx: Tx, session: SessionRow, prompt: Prompt, idempotency_key: st
         "status": TurnStatus.QUEUED.value,
         "idempotency_key": idempotency_key or None,
         "prompt": prompt,
+        "output_schema": output_schema,
         "created_at": tx.now,
     }
     tx.insert(TURNS, columns)
@@ -143,6 +171,33 @@ def list_turns(
         if text_bytes >= PAGE_BYTES and row is not rows[-1]:
             return Page(items=turns, next=str(row.position))
     return Page(items=turns, next=cursor)
+
+
+def steer_turn(
+    tx: Tx, caller: Caller, session_id: str, turn_id: str, prompt: Prompt, client_id: str | None
+) -> Steer:
+    session = admit(tx, caller, session_id, client_id)
+    status = _shown_status(_find_turn(tx, session, turn_id))
+    provider = live_provider(session)
+    require_provider(tx, provider)
+    traits = tx.settings.traits[provider]
+    if not traits.steerable:
+        detail = f"The provider {provider} cannot steer a turn. Queue a prompt, or interrupt."
+        raise Refusal(400, "unsupported_steer", detail)
+    check_prompt(prompt, traits.prompt_blocks)
+    if status != TurnStatus.RUNNING:
+        detail = f"The turn is {status}; only a running one can be steered."
+        raise Refusal(409, "turn_not_running", detail)
+    limit = tx.settings.max_queued_turns
+    if session.open_steers >= limit:
+        detail = f"{limit} steers are already waiting, the limit of MIDFLIGHT_MAX_QUEUED_TURNS."
+        raise Refusal(429, "queue_full", detail, limit=limit, pending=session.open_steers)
+    return Steer(
+        id=add_steer(tx, session, turn_id, prompt),
+        session_id=session.id,
+        turn_id=turn_id,
+        after_event_id=session.last_event_id,
+    )
 
 
 def cancel_turn(

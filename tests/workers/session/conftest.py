@@ -134,7 +134,7 @@ class Puppet(Provider):
     async def check(self):
         return self.lost
 
-    async def prompt(self, blocks):
+    async def prompt(self, blocks, output_schema=None):
         return await self.act() or "end_turn"
 
     async def act(self): ...

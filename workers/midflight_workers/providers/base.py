@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from midflight.types import Config, Usage
+from midflight_shared.rules.answers import Answer
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.execution.site import Site
@@ -64,8 +65,13 @@ class Host(Protocol):
 
     async def drained(self) -> None: ...
 
-    async def approve(self, tool_call: Json, tool_name: str | None) -> bool:
-        """Ask a person about an ACP tool call. Cancel this to withdraw the question."""
+    async def approve(
+        self, tool_call: Json, tool_name: str | None, questions: list[Json] | None = None
+    ) -> Answer:
+        """Ask a person about an ACP tool call. Cancel this to withdraw the question.
+
+        With `questions`, each a `Question`, the call's only work is to ask them.
+        """
 
     def used(self, usage: Usage) -> None:
         """Add to the running turn's usage: an increment, never a running total."""
@@ -78,6 +84,21 @@ class Host(Protocol):
 
     def changed(self) -> None:
         """`held`, `background` or `alive` changed without the actor having asked."""
+
+
+class Steer(Protocol):
+    """More of the user's words for the running turn, and where to report what becomes of them."""
+
+    blocks: list[Json]
+
+    def taken(self) -> None:
+        """The program has it, for the model's next call."""
+
+    def delivered(self) -> None:
+        """It is in the conversation. Report this before `prompt` returns."""
+
+    def dropped(self, why: str) -> None:
+        """It will never be. `why` is not masked, so it quotes nothing of the program's."""
 
 
 class Provider(ABC):
@@ -123,8 +144,16 @@ class Provider(ABC):
         """
 
     @abstractmethod
-    async def prompt(self, blocks: list[Json]) -> str:
-        """Run one turn and return its ACP stop reason, after its last update and its usage."""
+    async def prompt(self, blocks: list[Json], output_schema: Json | None = None) -> str:
+        """Run one turn and return its ACP stop reason, after its last update and its usage.
+
+        With `output_schema`, ask for a value that fits, and give it as the turn's last message.
+        The caller checks it. A later turn is not held to the schema.
+        """
+
+    def steer(self, steer: Steer) -> None:
+        """Add to the running `prompt`, which then lasts until the model has answered this too."""
+        steer.dropped("This provider cannot steer a turn.")
 
     @abstractmethod
     async def interrupt(self) -> None:

@@ -11,10 +11,11 @@ from typing import Any, TypeVar, cast
 
 from midflight.types import Config, Usage
 from midflight_shared.logs import mask_in_logs
+from midflight_shared.rules.answers import Answer
 from midflight_shared.rules.masking import Masker
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ProviderError
-from midflight_workers.providers.base import Host, Json, Launch
+from midflight_workers.providers.base import Host, Json, Launch, Steer
 from midflight_workers.providers.masked_updates import UpdateMasker
 from midflight_workers.providers.registry import provider_class
 
@@ -79,8 +80,11 @@ class MaskedProvider:
     async def check(self) -> dict[str, str]:
         return await self._answer(self._provider.check())
 
-    async def prompt(self, blocks: list[Json]) -> str:
-        return await self._answer(self._provider.prompt(blocks))
+    async def prompt(self, blocks: list[Json], output_schema: Json | None = None) -> str:
+        return await self._answer(self._provider.prompt(blocks, output_schema))
+
+    def steer(self, steer: Steer) -> None:
+        self._provider.steer(steer)
 
     async def interrupt(self) -> None:
         await self._answer(self._provider.interrupt())
@@ -161,8 +165,10 @@ class MaskingHost:
     async def drained(self) -> None:
         await self._host.drained()
 
-    async def approve(self, tool_call: Json, tool_name: str | None) -> bool:
-        return await self._host.approve(self._mask(tool_call), self._mask(tool_name))
+    async def approve(
+        self, tool_call: Json, tool_name: str | None, questions: list[Json] | None = None
+    ) -> Answer:
+        return await self._host.approve(*map(self._mask, (tool_call, tool_name, questions)))
 
     def used(self, usage: Usage) -> None:
         self._host.used(usage)

@@ -11,6 +11,7 @@ from midflight_shared.bus.results import Result
 from midflight_shared.cluster.catalogs import Subject, store_catalog
 from midflight_shared.fleet.secrets import open_secret
 from midflight_shared.node import Node
+from midflight_shared.rules.answers import DENIED, Answer
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.store.unit import Tx
@@ -34,8 +35,10 @@ class _NoSession(Host):
     def changed(self) -> None: ...
     async def drained(self) -> None: ...
 
-    async def approve(self, tool_call: Json, tool_name: str | None) -> bool:
-        return False
+    async def approve(
+        self, tool_call: Json, tool_name: str | None, questions: list[Json] | None = None
+    ) -> Answer:
+        return DENIED
 
 
 class Prober:

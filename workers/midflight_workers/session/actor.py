@@ -25,6 +25,7 @@ from midflight_workers.session.process import Process
 from midflight_workers.session.reconcile import Reconciled, pending_keys, reconcile
 from midflight_workers.session.records import Offer, View
 from midflight_workers.session.reporter import Reporter
+from midflight_workers.session.steering import Steering
 from midflight_workers.session.turn import RunningTurn
 from midflight_workers.session.work import Work
 from midflight_workers.session.writes import NotOwner, WriteQueue
@@ -53,6 +54,7 @@ class Actor:
         self._poked.set()
         self._listeners: list[asyncio.Future[Outcome | None]] = []
         self._work = Work(writes, self._on_process_gone)
+        self._steering = Steering(writes)
         self._reporter = Reporter(writes, self._work)
         self._served = False  # whether it has had a turn on this worker
         self._evicted = False
@@ -201,6 +203,7 @@ class Actor:
         # An allowed call must not run ahead of a tightening, nor of one that has come since.
         if not self._poked.is_set():
             process.approvals.settle(view)
+            self._steering.deliver(session, process.provider)
         if reconciled.close:
             await self._work.close_process()
         elif reconciled.verdict is Verdict.PATCHED:

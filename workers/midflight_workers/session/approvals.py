@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -10,18 +11,35 @@ from typing import Any
 import orjson
 
 from midflight.types import ApprovalRequested, Config
+from midflight.types.events import ApprovalReused
 from midflight_shared.encoding import encode_within
 from midflight_shared.ids import new_id
+from midflight_shared.rules.answers import DENIED, Answer, call_digest
 from midflight_shared.rules.masking import MASK
 from midflight_shared.rules.permissions import forbids
 from midflight_shared.rules.providers.traits import Traits
+from midflight_shared.sessions.conversations import live_provider
 from midflight_shared.sessions.derivation import refresh
+from midflight_shared.sessions.grants import grant_for
 from midflight_shared.sessions.transitions import pending_approvals, resolve_approval
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.tables.turns import APPROVALS, ApprovalRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.session.records import View
 from midflight_workers.session.writes import NotOwner, WriteQueue
+
+
+@dataclass(frozen=True)
+class _Request:
+    id: str
+    tool_call: dict[str, Any]
+    tool_name: str | None
+    questions: list[dict[str, Any]] | None
+
+    def forbidden_by(self, traits: Traits, config: Config) -> bool:
+        # With a secret masked in it, the name could be that of any disabled tool.
+        unreadable = MASK in (self.tool_name or "") and bool(config.get("disabled_tools"))
+        return unreadable or forbids(traits, config, self.tool_name, self.tool_call.get("kind"))
 
 
 class Approvals:
@@ -32,80 +50,91 @@ class Approvals:
         self._granted = granted
         self._writes = writes
         self._timeout = timeout
-        self._waiting: dict[str, tuple[asyncio.Future[bool], str | None, object]] = {}
+        self._waiting: dict[str, tuple[asyncio.Future[Answer], _Request]] = {}
 
     @property
     def waiting(self) -> list[str]:
         return list(self._waiting)
 
-    async def ask(self, tool_call: dict[str, Any], tool_name: str | None) -> bool:
+    async def ask(
+        self,
+        tool_call: dict[str, Any],
+        tool_name: str | None,
+        questions: list[dict[str, Any]] | None = None,
+    ) -> Answer:
         """A call that the config forbids is recorded and denied, without waiting for anyone."""
-        refuse = _forbids(self._traits, self._granted(), tool_name, tool_call.get("kind"))
-        approval_id = new_id("apr")
-        answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        self._waiting[approval_id] = (answer, tool_name, tool_call.get("kind"))
-        ask = partial(_ask, id_=approval_id, tool_call=tool_call, name=tool_name, refuse=refuse)
+        request = _Request(new_id("apr"), tool_call, tool_name, questions)
+        refuse = request.forbidden_by(self._traits, self._granted())
+        answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._waiting[request.id] = (answer, request)
         try:
-            if not await self._writes.run(ask):
-                return False
+            if at_once := await self._writes.run(partial(_ask, request=request, refuse=refuse)):
+                return at_once
             with suppress(TimeoutError):
                 return await asyncio.wait_for(asyncio.shield(answer), self._timeout)
-            if await self._writes.run(partial(_deny, id_=approval_id, cause="expired")):
-                return False
+            if await self._writes.run(partial(_deny, id_=request.id, cause="expired")):
+                return DENIED
             return await answer  # answered at the last moment; the actor is about to see it
         except asyncio.CancelledError:
-            self._writes.post(partial(_deny, id_=approval_id, cause="withdrawn"))
+            self._writes.post(partial(_deny, id_=request.id, cause="withdrawn"))
             raise
         except NotOwner:
-            return False
+            return DENIED
         finally:
-            del self._waiting[approval_id]
+            del self._waiting[request.id]
 
     def settle(self, view: View) -> None:
         """An allowed call is still denied if a tightening or a stop has overtaken it."""
-        session = view.session
-        stopping = view.interrupted or session.closed_at or session.invalid_reason
-        for approval_id, allowed in view.decisions.items():
+        for approval_id, said in view.decisions.items():
             if approval_id in self._waiting:
-                answer, name, kind = self._waiting[approval_id]
+                answer, request = self._waiting[approval_id]
                 if not answer.done():
-                    permitted = not stopping and not _forbids(
-                        self._traits, session.ceiling, name, kind
-                    )
-                    answer.set_result(allowed and permitted)
+                    forbidden = request.forbidden_by(self._traits, view.session.ceiling)
+                    overtaken = said.allowed and (forbidden or _stopping(view.session))
+                    answer.set_result(DENIED if overtaken else said)
 
 
-def _forbids(traits: Traits, config: Config, name: str | None, kind: object) -> bool:
-    # With a secret masked in it, the name could be that of any disabled tool.
-    unreadable = MASK in (name or "") and bool(config.get("disabled_tools"))
-    return unreadable or forbids(traits, config, name, kind)
+def _stopping(session: SessionRow) -> bool:
+    return bool(session.interrupt_requested or session.closed_at or session.invalid_reason)
 
 
-def _ask(
-    tx: Tx, session: SessionRow, id_: str, tool_call: dict[str, Any], name: str | None, refuse: bool
-) -> bool:
+def _ask(tx: Tx, session: SessionRow, request: _Request, refuse: bool) -> Answer | None:
+    """None if a person must answer."""
     if not session.closed_at:
         refresh(tx, session)
+    provider = live_provider(session)
+    refuse = refuse or request.forbidden_by(tx.settings.traits[provider], session.ceiling)
+    workspace = (session.observed["config"] if session.observed else {}).get("workspace")
+    digest = call_digest(request.tool_call, request.tool_name, provider, workspace)
+    if digest and not (refuse or _stopping(session)) and (grant := grant_for(tx, session, digest)):
+        reused = ApprovalReused(id=grant, tool_call_id=str(request.tool_call.get("toolCallId")))
+        tx.emit(session, reused, session.running_turn)
+        return Answer(allowed=True)
     now = tx.now
     approval = ApprovalRow(
-        id=id_,
+        id=request.id,
         session_id=session.id,
         turn_id=session.running_turn,
-        tool_name=name,
-        tool_call=orjson.loads(encode_within(tool_call, tx.settings.max_event_bytes // 2)),
+        tool_name=request.tool_name,
+        tool_call=orjson.loads(encode_within(request.tool_call, tx.settings.max_event_bytes // 2)),
         created_at=now,
         expires_at=now + tx.settings.approval_timeout_seconds,
+        questions=request.questions,
+        call_digest=digest,
     )
     tx.insert(APPROVALS, approval)
     session.pending_approvals += 1
-    expires_at = datetime.fromtimestamp(approval.expires_at, UTC)
-    asked = ApprovalRequested(id=id_, tool_call=approval.tool_call, expires_at=expires_at)
+    asked = ApprovalRequested(
+        id=approval.id,
+        tool_call=approval.tool_call,
+        expires_at=datetime.fromtimestamp(approval.expires_at, UTC),
+        questions=approval.questions,
+    )
     tx.emit(session, asked, approval.turn_id)
-    if refuse or _forbids(
-        tx.settings.traits[session.provider], session.ceiling, name, tool_call.get("kind")
-    ):
-        resolve_approval(tx, session, approval, "deny", "policy")
-    return approval.decision is None
+    if not refuse:
+        return None
+    resolve_approval(tx, session, approval, "deny", "policy")
+    return DENIED
 
 
 def _deny(tx: Tx, session: SessionRow, id_: str, cause: str) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 
 from midflight.types import Config, ContextLost, Usage
 from midflight.types.events import ModelRetry, SessionNotice
+from midflight_shared.rules.answers import Answer
 from midflight_shared.sessions.conversations import note_lost, note_untold, provider_in, remember
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.providers.base import Json
@@ -66,8 +67,10 @@ class SessionHost:
     async def drained(self) -> None:
         await self._writes.has_room.wait()
 
-    async def approve(self, tool_call: Json, tool_name: str | None) -> bool:
-        return await self._approvals.ask(tool_call, tool_name)
+    async def approve(
+        self, tool_call: Json, tool_name: str | None, questions: list[Json] | None = None
+    ) -> Answer:
+        return await self._approvals.ask(tool_call, tool_name, questions)
 
     def used(self, usage: Usage) -> None:
         self._transcript.used(usage)

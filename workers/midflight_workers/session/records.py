@@ -3,15 +3,15 @@
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import select
-
 from midflight.types import Config, ConfigReconciled, TurnStarted, Usage
 from midflight_shared.bus import messages
 from midflight_shared.cluster.jobs import finish_job
 from midflight_shared.fleet.secrets import open_secret
+from midflight_shared.rules.answers import Answer
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.states import TurnStatus
 from midflight_shared.rules.verdicts import drift
+from midflight_shared.sessions.approvals import answers_to
 from midflight_shared.sessions.derivation import agent_named, refresh
 from midflight_shared.sessions.placement import release
 from midflight_shared.sessions.transitions import (
@@ -24,7 +24,7 @@ from midflight_shared.sessions.transitions import (
 )
 from midflight_shared.store.rows import columns_of, copy_of
 from midflight_shared.store.tables.sessions import Observation, SessionRow
-from midflight_shared.store.tables.turns import APPROVALS, TurnRow
+from midflight_shared.store.tables.turns import TurnRow
 from midflight_shared.store.unit import Tx
 from midflight_shared.vault import Vault
 
@@ -45,7 +45,7 @@ class View:
     timing: dict[str, str]
     claimed: TurnRow | None
     interrupted: bool
-    decisions: dict[str, bool]  # approval id → allowed
+    decisions: dict[str, Answer]  # by approval id
     agent_edited_at: float | None
 
 
@@ -59,10 +59,7 @@ def read_and_dispatch(
     for job_id in session.pending_jobs:
         name = session.worker_name
         tx.outbox.report_job("started", job_id, name, messages.RECONFIGURE, session.id)
-    decisions = {}
-    if approvals:
-        answers = select(APPROVALS.c.id, APPROVALS.c.decision).where(APPROVALS.c.id.in_(approvals))
-        decisions = {id_: said == "allow" for id_, said in tx.connection.execute(answers) if said}
+    decisions = answers_to(tx, approvals)
     agent = agent_named(tx, session.agent) if session.agent else None
     snapshot = copy_of(session)
     edited_at = agent.updated_at if agent else None

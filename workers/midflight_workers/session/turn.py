@@ -12,6 +12,7 @@ from midflight_shared.sessions.transitions import Ending, end_turn
 from midflight_shared.store.tables.turns import TurnRow
 from midflight_workers.errors import ProviderError
 from midflight_workers.providers.masked import ProviderBug
+from midflight_workers.session.output import with_checked_output
 from midflight_workers.session.process import Process
 from midflight_workers.session.writes import WriteQueue
 
@@ -30,7 +31,8 @@ class RunningTurn:
         self._stop: Ending | None = None
         self._stopping: asyncio.Task[None] | None = None
         process.begin_turn(turn.id, turn.config or {})
-        self._prompting = asyncio.create_task(process.provider.prompt(blocks_of(turn.prompt)))
+        prompting = process.provider.prompt(blocks_of(turn.prompt), turn.output_schema)
+        self._prompting = asyncio.create_task(prompting)
         self.task = asyncio.create_task(self._run(), name=f"turn {turn.id}")
 
     def interrupt(self, reason: str, detail: str | None = None) -> None:
@@ -76,6 +78,7 @@ class RunningTurn:
         # Ahead of the end, so that a turn that is seen to have ended can be resumed.
         await self._process.save(self.id)
         ending = replace(ending, reply=reply, usage=usage, models=models)
+        ending = await with_checked_output(ending, self._turn.output_schema)
         await self._writes.run(partial(end_turn, turn=self._turn, ending=ending))
         self._process.note_activity()
         level = logging.WARNING if ending.status is TurnStatus.FAILED else logging.INFO

@@ -12,6 +12,7 @@ _BEYOND_THE_PROTOCOL = {
     "disabled_tools": "An ACP agent need not ask before it uses a tool, so none can be blocked",
     "instructions": "ACP cannot change or confirm the instructions of an existing conversation",
     "max_model_calls": "ACP has no limit on the model calls in a turn",
+    "questions": "An ACP program can ask its user for approvals only",
     "skills": "ACP has no way to pass skill folders",
 }
 

@@ -16,7 +16,7 @@ OWN_MODES = {
 # These change nothing themselves. The calls that a subagent or a skill makes are checked singly.
 HARMLESS_TOOLS = (
     *("Read", "Glob", "Grep", "LSP", "ToolSearch", "TodoWrite", "ReportFindings", "Skill"),
-    *("Agent", "TaskOutput", "TaskStop", "EnterPlanMode"),
+    *("Agent", "TaskOutput", "TaskStop", "EnterPlanMode", "StructuredOutput"),
     *("ListMcpResourcesTool", "ReadMcpResourceTool", "ReadMcpResourceDirTool"),
 )
 # The permission mode decides on these. `SendMessage` reaches the session's own subagents only.
@@ -24,10 +24,11 @@ ACTING_TOOLS = (
     *("Bash", "PowerShell", "Monitor", "Edit", "Write", "NotebookEdit", "WebFetch", "WebSearch"),
     *("ExitPlanMode", "SendMessage", "Workflow", "RefreshMcpTools"),
 )
-# The model is never offered these.
+QUESTION_TOOL = "AskUserQuestion"
+# The model is not offered these, but for the first where the key `questions` is on.
 WITHHELD_TOOLS = (
     # They need a person at Claude Code's own interface.
-    *("AskUserQuestion", "ProposeGoal", "ProposeSkills", "OfferChromeSetup"),
+    *(QUESTION_TOOL, "ProposeGoal", "ProposeSkills", "OfferChromeSetup"),
     "ShowOnboardingRolePicker",
     # They would die with the process.
     *("ScheduleWakeup", "CronCreate", "CronDelete", "CronList"),
@@ -49,6 +50,7 @@ TRAITS = Traits(
         "effort": KeySupport("hot", "`apply_flag_settings`, read back"),
         "permission_mode": KeySupport("hot", "`set_permission_mode`, and a hook", mid_turn=True),
         "disabled_tools": KeySupport("hot", "A hook denies each call", mid_turn=True),
+        "questions": KeySupport("rebuild", "The tool `AskUserQuestion`"),
         "instructions": KeySupport("rebuild", "Appended to the system prompt"),
         "max_model_calls": KeySupport("rebuild", "`--max-turns`"),
         "workspace": KeySupport("rebuild", "The working folder; the history follows"),
@@ -59,8 +61,10 @@ TRAITS = Traits(
     modes=MODES,
     spellings={**{own: mode for mode, own in OWN_MODES.items()}, "manual": "ask"},
     prompt_blocks=("text", "image", "resource", "resource_link"),
+    steerable=True,
     requires_model=True,
     api_key_env="ANTHROPIC_API_KEY",
     tools=(*HARMLESS_TOOLS, *ACTING_TOOLS, *WITHHELD_TOOLS),
+    default_small_model="haiku",
     tool_aliases={"agent": ("task",)},
 )

@@ -28,6 +28,7 @@ TRAITS = Traits(
         "effort": KeySupport("turn", "Sent with `turn/start`"),
         "permission_mode": KeySupport("turn", "Sent with `turn/start`"),
         "disabled_tools": KeySupport("rebuild", "A hook denies each call"),
+        "questions": KeySupport("rebuild", "The tool `request_user_input`"),
         "instructions": KeySupport("rebuild", "A developer message; the old one is removed"),
         "workspace": KeySupport("rebuild", "The working folder"),
         "skills": KeySupport("rebuild", "Extra skill roots, read back"),
@@ -46,6 +47,7 @@ TRAITS = Traits(
         "dangerFullAccess": "full_access",
     },
     prompt_blocks=("text", "image", "resource", "resource_link"),
+    steerable=True,
     api_key_env="OPENAI_API_KEY",
     # Codex runs no hook before these.
     undeniable_tools={

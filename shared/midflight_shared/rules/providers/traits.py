@@ -31,12 +31,14 @@ class Traits:
     modes: tuple[str, ...] = ()
     spellings: Mapping[str, str] = field(default_factory=dict)  # its own mode names → ours
     prompt_blocks: tuple[str, ...] = ("text", "image", "audio", "resource", "resource_link")
+    steerable: bool = False  # whether a running turn can be told more
     requires_model: bool = False
     api_key_env: str | None = None
     undeniable_tools: Mapping[str, str] = field(default_factory=dict)  # lower-case name → remedy
     tools: Collection[str] = ()  # the program's own; empty if they are not known
     # Lower-case name → the other names of the same tool.
     tool_aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    default_small_model: str | None = None  # for side calls, while `small_model` is unset
 
     def why_undeniable(self, tools: Iterable[str]) -> str | None:
         """Why these cannot be a session's `disabled_tools`; None if they can."""

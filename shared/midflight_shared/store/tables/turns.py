@@ -1,4 +1,4 @@
-"""Turns, and the approvals that they ask for."""
+"""Turns, their steers, and the approvals that they ask for."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ class TurnRow(SQLModel, table=True):
     __table_args__ = (
         Index("turns_in_order", "session_id", "position", unique=True),
         partial_index("queued_turns", "session_id", "position", where="status = 'queued'"),
+        partial_index("failed_turns", "id", where="status = 'failed'"),
         partial_index("one_running_turn", "session_id", where="status = 'running'", unique=True),
         partial_index(
             "one_turn_per_key",
@@ -49,6 +50,20 @@ class TurnRow(SQLModel, table=True):
     text_truncated: bool | None = None
     started_event_id: int | None = Field(default=None, sa_type=BigInteger)
     models: list[str] | None = Field(default=None, sa_type=Json)
+    provider: str | None = None
+    output_schema: dict[str, Any] | None = Field(default=None, sa_type=Json)
+
+
+class SteerRow(SQLModel, table=True):
+    """Kept only until it is delivered, or reported as not delivered."""
+
+    __tablename__ = "steers"
+
+    id: str = Field(primary_key=True)
+    session_id: str = Field(index=True)
+    turn_id: str
+    sent: bool = False  # set before the program gets it, so that it is never sent twice
+    prompt: Prompt = Field(sa_type=Json)
 
 
 class ReplyPieceRow(SQLModel, table=True):
@@ -78,8 +93,14 @@ class ApprovalRow(SQLModel, table=True):
     cause: str | None = None
     created_at: float = Field(sa_type=Double)
     expires_at: float = Field(sa_type=Double)
+    questions: list[dict[str, Any]] | None = Field(default=None, sa_type=Json)
+    # What its answer had besides the decision: `message`, `scope` and `answers`.
+    answer: dict[str, Any] | None = Field(default=None, sa_type=Json)
+    call_digest: str | None = None  # equal for the same call; null if that cannot be told
+    standing: bool | None = None  # whether it still allows the same call
 
 
 TURNS = table_of(TurnRow)
+STEERS = table_of(SteerRow)
 REPLY_PIECES = table_of(ReplyPieceRow)
 APPROVALS = table_of(ApprovalRow)

@@ -123,7 +123,7 @@ def test_malformed_and_reordered_messages_end_the_turn_and_record_only_valid_upd
 
 def read_all(messages):
     host = RecordingHost()
-    reader = Reader(host, host.notice, on_reroute=lambda model: None)
+    reader = Reader(host, host.notice, lambda model: None, lambda message: None)
     reader.thread = "thread"
     for message in messages:
         reader.read(message["method"], message["params"])

@@ -31,10 +31,10 @@ class Approvals:
     async def ask(self, request: Json) -> Json:
         call = self._described(part(request, "toolCall"))
         try:
-            allowed = await self._host.approve(call, string(call.get("name")))
+            answer = await self._host.approve(call, string(call.get("name")))
         except asyncio.CancelledError:
             return CANCELLED
-        for kind in _KINDS[allowed]:
+        for kind in _KINDS[answer.allowed]:
             for option in objects(request.get("options")):
                 if option.get("kind") == kind:
                     return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from midflight.types import Config, Usage
 from midflight_shared.rules.modes import rank
+from midflight_shared.rules.outputs import request_for
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ConfigRefused, ProviderError, ProviderExited
@@ -17,6 +18,7 @@ from midflight_workers.execution.programs import own_command
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.acp.approvals import CANCELLED, Approvals
 from midflight_workers.providers.acp.connection import Connection
+from midflight_workers.providers.acp.failures import failure_of
 from midflight_workers.providers.acp.messages import (
     CANCEL_REQUEST,
     REQUEST_PERMISSION,
@@ -87,17 +89,19 @@ class AcpProvider(Provider):
             if value is not None and (held := self.held.get(key)) != value:
                 raise ConfigRefused(key, f"the agent moved on from {value!r} to {held!r}")
 
-    async def prompt(self, blocks: list[Json]) -> str:
+    async def prompt(self, blocks: list[Json], output_schema: Json | None = None) -> str:
         self._connection.check_blocks(blocks)
         blocks = as_plain_text(blocks, self.launch.definition.slash_commands, self.host)
+        if output_schema is not None:
+            blocks = [*blocks, request_for(output_schema)]
         self._remember(prompted=True, setters=self._connection.options.setters())
         self._muted, self._in_turn = False, True
         reply: Json = {}
         try:
             reply = await self._connection.prompt(blocks)
-        except RpcError:
+        except RpcError as error:
             if not self._interrupted:
-                raise
+                raise failure_of(error) from None
             reply = {"stopReason": "cancelled"}  # some report their aborted model call as an error
         finally:
             interrupted = self._interrupted

@@ -2,17 +2,19 @@
 
 When a background task ends, Claude Code starts a turn by itself. A prompt sent meanwhile waits,
 or joins that turn. Either way it is reported as `started`, and only a later result is its own.
+A steer that comes too late for its turn gets a turn of Claude Code's, which ours waits for.
 """
 
 import asyncio
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-from midflight_workers.errors import ProviderError
-from midflight_workers.providers.base import Host, Json
+from midflight_workers.errors import ProviderError, VendorFailed, model_failure
+from midflight_workers.providers.base import Host, Json, Steer
 
 # How long a task that has ended still counts as work, so that no rebuild precedes its turn.
 _WAKING_SECONDS = 1.0
+_VENDORS_ERRORS = ("billing_error", "rate_limit", "overloaded", "server_error")
 
 
 @dataclass
@@ -34,6 +36,9 @@ class Turn:
     call: ModelCall = field(default_factory=ModelCall)
     failure: ProviderError | None = None  # why midflight gave up on it
     content_rejected: bool = False
+    api_error: str | None = None  # the kind that its last reply had
+    steers: dict[str, Steer] = field(default_factory=dict)  # sent and not started, by their ids
+    ending: str | ProviderError | None = None  # its outcome, unless a steer carries it on
     outcome: asyncio.Future[str | ProviderError] = field(default_factory=asyncio.Future)
 
     def restart(self) -> None:
@@ -41,8 +46,25 @@ class Turn:
         self.id, self.started, self.call = str(uuid4()), False, ModelCall()
 
     def end(self, outcome: str | ProviderError) -> None:
-        if not self.outcome.done():
-            self.outcome.set_result(outcome)
+        self.ending = self.ending or outcome
+        if not (self.steers or self.outcome.done()):
+            self.outcome.set_result(self.ending)
+
+    def read_steer(self, steer_id: str, state: object) -> None:
+        if state == "queued":
+            self.steers[steer_id].taken()
+        elif state == "started":
+            self.steers.pop(steer_id).delivered()
+            if self.ending:
+                self.id, self.started, self.ending = steer_id, True, None
+        else:
+            self.steers.pop(steer_id).dropped("The turn was stopped before the model got it.")
+            if self.ending:
+                self.end(self.ending)
+
+    def drop_steers(self) -> None:
+        while self.steers:
+            self.steers.popitem()[1].dropped("The process ended before the model got it.")
 
 
 class Activity:
@@ -72,10 +94,14 @@ class Activity:
         match message:
             case {"type": "command_lifecycle", "command_uuid": sent} if turn and sent == turn.id:
                 self._read_lifecycle(turn, message)
+            case {"type": "command_lifecycle", "command_uuid": str(sent)} if turn:
+                if sent in turn.steers:
+                    turn.read_steer(sent, message.get("state"))
             case {"type": "assistant", "uuid": str(reply)} if turn and self._answering:
                 if not message.get("parent_tool_use_id"):
                     turn.last_reply, turn.call.retrying = reply, False
                     turn.content_rejected = _rejects_content(message)
+                    turn.api_error = message.get("error")
             case {"subtype": "status", "status": "requesting"} if turn:
                 turn.call = ModelCall()
             case {"subtype": "api_retry"} if turn and self._answering:
@@ -104,6 +130,7 @@ class Activity:
         if self._timer:
             self._timer.cancel()
         if self.turn:
+            self.turn.drop_steers()
             self.turn.end(error)
 
     def _read_lifecycle(self, turn: Turn, message: Json) -> None:
@@ -152,5 +179,14 @@ def _outcome(result: Json, turn: Turn) -> str | ProviderError:
         return str(result["stop_reason"])
     # An API error has the subtype `success`.
     if result.get("is_error") or result.get("subtype") != "success":
-        return ProviderError(failure_detail(result))
+        return _failure(result, turn)
     return "end_turn"
+
+
+def _failure(result: Json, turn: Turn) -> ProviderError:
+    detail, status = failure_detail(result), result.get("api_error_status")
+    if result.get("subtype") == "error_max_structured_output_retries":
+        return ProviderError(detail, "output_invalid")
+    if turn.api_error in _VENDORS_ERRORS:
+        return VendorFailed(detail, status if isinstance(status, int) else None)
+    return model_failure(detail, status) if isinstance(status, int) else ProviderError(detail)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from midflight.types.turns import Question
 from midflight_workers.errors import ProviderError
 from midflight_workers.providers.base import Json
 
@@ -14,7 +15,7 @@ _KINDS = {
     "search": ("Glob", "Grep", "ToolSearch"),
     "execute": ("Bash", "PowerShell", "Monitor"),
     "fetch": ("WebFetch", "WebSearch"),
-    "think": ("Agent", "TodoWrite"),
+    "think": ("Agent", "TodoWrite", "AskUserQuestion", "StructuredOutput"),
     "switch_mode": ("EnterPlanMode", "ExitPlanMode"),
 }
 _PATH_FIELDS = ("file_path", "notebook_path")
@@ -37,6 +38,11 @@ def user_message(blocks: list[Json], message_id: str, skills: Mapping[str, str])
     for block, typed in () if as_text else commands:
         block["text"] = f"/{runnable[typed[1]]}{block['text'][typed.end() :]}"
     return _message(content, message_id, client_composed=as_text)
+
+
+def steering_message(blocks: list[Json], message_id: str, skills: Mapping[str, str]) -> Json:
+    """Joins the running turn after its current tool calls, or else follows that turn."""
+    return user_message(blocks, message_id, skills) | {"priority": "next"}
 
 
 def restart_message(message_id: str) -> Json:
@@ -111,6 +117,20 @@ def tool_output(result: Any) -> list[Json]:
             case dict():
                 blocks.append(text(json.dumps(part, ensure_ascii=False)))
     return [{"type": "content", "content": block} for block in blocks]
+
+
+def questions(arguments: Json) -> list[Json]:
+    """Of a call of `AskUserQuestion`, which Claude Code has checked against its schema."""
+    return [
+        Question(
+            id=f"q{number}",
+            question=asked["question"],
+            header=asked.get("header", ""),
+            options=asked.get("options", []),
+            multiple=asked.get("multiSelect", False),
+        ).model_dump()
+        for number, asked in enumerate(arguments["questions"], 1)
+    ]
 
 
 def plan_entries(todos: list[Any]) -> list[Json]:

@@ -2,7 +2,7 @@
 
 from midflight.types import Config
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
-from midflight_shared.rules.providers.claude import HARMLESS_TOOLS, TRAITS
+from midflight_shared.rules.providers.claude import HARMLESS_TOOLS, QUESTION_TOOL, TRAITS
 from midflight_shared.rules.tools import is_disabled
 from midflight_workers.errors import ConfigRefused
 from midflight_workers.providers.base import Json
@@ -33,6 +33,10 @@ def disables(config: Config, tool: str) -> bool:
     return is_disabled(tool, config.get("disabled_tools") or (), TRAITS)
 
 
+def asks_user(config: Config, tool: str) -> bool:
+    return tool == QUESTION_TOOL and bool(config.get("questions"))
+
+
 def refusal(config: Config, tool: str, *, acts: bool) -> str | None:
     """Why the model may not make this call, in words for the model."""
     if disables(config, tool):
@@ -47,7 +51,7 @@ def hook_reply(config: Config, call: Json, *, rules_locked: bool) -> Json:
     tool, mode = call["tool_name"], mode_of(config)
     # Such a subagent gets a Git branch and a worktree, or a cloud machine, with no check at all.
     isolated = tool == "Agent" and bool(part(call, "tool_input").get("isolation"))
-    harmless = tool in HARMLESS_TOOLS and not isolated
+    harmless = (tool in HARMLESS_TOOLS and not isolated) or asks_user(config, tool)
     if reason := refusal(config, tool, acts=not harmless and tool != _SHELL):
         return _decision("deny", reason)
     # A subagent may have a mode of its own, and a tightening may still be on its way.

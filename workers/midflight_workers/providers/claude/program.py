@@ -14,7 +14,7 @@ from midflight_workers.execution.programs import find, own_command
 from midflight_workers.providers.base import Json, Launch
 from midflight_workers.providers.claude import skills, workspace
 from midflight_workers.providers.claude.history import config_folder
-from midflight_workers.providers.claude.policy import mode_of, model_of
+from midflight_workers.providers.claude.policy import asks_user, mode_of, model_of
 from midflight_workers.providers.process.environment import environment, mcp_servers
 
 CREDENTIALS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
@@ -117,13 +117,14 @@ def prepare(launch: Launch, env: dict[str, str]) -> tuple[list[str], list[str]]:
     own_folder, project = config_folder(launch, env), launch.site.scratch / "project"
     launch.site.files.make_folder(project)
     survey = workspace.survey(launch.site, own_folder)
+    withheld = [tool for tool in WITHHELD_TOOLS if not asks_user(config, tool)]
     argv = [
         *command(launch.definition),
         *("--input-format", "stream-json", "--output-format", "stream-json", "--verbose"),
         *("--include-partial-messages", "--await-initialize", "--permission-prompt-tool=stdio"),
         "--strict-mcp-config",
         f"--permission-mode={OWN_MODES[mode_of(config)]}",
-        f"--disallowedTools={','.join(WITHHELD_TOOLS)}",
+        f"--disallowedTools={','.join(withheld)}",
         # Instructions come from the workspace, and every other project file from our own folder.
         *("--setting-sources=user,project,local", f"--project-config-root={project}"),
         *("--settings", json.dumps({**_SETTINGS, "claudeMdExcludes": survey.excluded})),

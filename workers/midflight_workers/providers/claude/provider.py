@@ -1,16 +1,19 @@
 """One Claude Code process: opening its conversation, and running its turns."""
 
+import asyncio
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import uuid4
 
 from midflight.types import Config, Model
+from midflight_shared.rules.outputs import request_for
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ConfigRefused, ProviderError, ProviderExited
 from midflight_workers.execution.threads import off_loop
-from midflight_workers.providers.base import Host, Json, Launch, Provider
-from midflight_workers.providers.claude import content, policy, program, skills
+from midflight_workers.providers.base import Host, Json, Launch, Provider, Steer
+from midflight_workers.providers.claude import content, output, policy, program, skills
 from midflight_workers.providers.claude.activity import Activity, Turn, failure_detail
 from midflight_workers.providers.claude.history import History
 from midflight_workers.providers.claude.reader import Reader
@@ -32,6 +35,14 @@ _FORGOTTEN = (
 )
 
 
+@dataclass
+class _Restart:
+    """What came for a turn while its process was being replaced."""
+
+    steers: list[Steer] = field(default_factory=list)
+    interrupted: bool = False
+
+
 class ClaudeProvider(Provider):
     def __init__(self, launch: Launch, host: Host) -> None:
         super().__init__(launch, host)
@@ -50,6 +61,9 @@ class ClaudeProvider(Provider):
         self._skills: dict[str, str] = {}
         self._resume_failure: str | None = None
         self._settings_secrets: list[str] = []
+        self._schema: Json | None = None  # of the process's output tool
+        self._changing = asyncio.Lock()  # its settings, or the process itself
+        self._restart: _Restart | None = None
         self._serving = False
         self._closed = False
 
@@ -62,8 +76,8 @@ class ClaudeProvider(Provider):
         applied = (await self._control("get_settings")).get("applied", {})
         account = greeting.get("account", {})
         logged_in = account.get("apiProvider", "firstParty") != "firstParty" or any(
-            account.get(field, "none") != "none"
-            for field in ("apiKeySource", "tokenSource", "subscriptionType", "email")
+            account.get(name, "none") != "none"
+            for name in ("apiKeySource", "tokenSource", "subscriptionType", "email")
         )
         return Catalog(
             models=_models(greeting.get("models", [])),
@@ -110,21 +124,29 @@ class ClaudeProvider(Provider):
 
     async def apply(self, changes: Config) -> None:
         _, model = policy.model_of(self._settings.wanted)
-        await self._settings.apply(changes)
+        async with self._changing:
+            await self._settings.apply(changes)
         if self._activity.turn and model != policy.model_of(self._settings.wanted)[1]:
             self._activity.turn.call.model_changed = True
             self._steer_retries()
 
-    async def prompt(self, blocks: list[Json]) -> str:
+    async def prompt(self, blocks: list[Json], output_schema: Json | None = None) -> str:
+        meanwhile = await self._take_schema(output.tool_schema(output_schema))
+        if meanwhile.interrupted:
+            return "cancelled"
+        if output_schema is not None:  # also with a tool, which Claude Code may drop in silence
+            blocks = [*blocks[:-1], request_for(output_schema), blocks[-1]]
         child = self._living_child()
         turn = Turn(earlier_tasks=set(self._activity.tasks))
         prompt_id = turn.id
-        runnable = {} if policy.disables(self._settings.wanted, "Skill") else self._skills
-        child.send(content.user_message(blocks, prompt_id, runnable))
+        child.send(content.user_message(blocks, prompt_id, self._runnable_skills))
         self._activity.turn = turn
+        for steer in meanwhile.steers:
+            self.steer(steer)
         try:
             outcome = await turn.outcome
         finally:
+            turn.drop_steers()
             self._activity.turn = None
         # The turn's outcome stands, even if a task or the process has ended meanwhile.
         for task in self._activity.tasks - turn.earlier_tasks if turn.interrupted else ():
@@ -142,7 +164,22 @@ class ClaudeProvider(Provider):
             self._remember()
         return outcome
 
+    def steer(self, steer: Steer) -> None:
+        turn, steer_id = self._activity.turn, str(uuid4())
+        if self._restart:
+            self._restart.steers.append(steer)
+        elif not turn or turn.outcome.done() or turn.interrupted or turn.failure:
+            steer.dropped("The turn ended first.")
+        else:
+            try:
+                self._send(content.steering_message(steer.blocks, steer_id, self._runnable_skills))
+                turn.steers[steer_id] = steer
+            except ProviderError:
+                steer.dropped("Claude Code takes only text, images and PDF files.")
+
     async def interrupt(self) -> None:
+        if self._restart:
+            self._restart.interrupted = True
         turn = self._activity.turn
         if turn is None or not self.alive:
             return
@@ -156,6 +193,8 @@ class ClaudeProvider(Provider):
 
     @property
     def alive(self) -> bool:
+        if self._restart and not self._closed:
+            return True
         return self._child is not None and self._child.alive
 
     @property
@@ -171,6 +210,31 @@ class ClaudeProvider(Provider):
 
     def history_files(self) -> list[Path]:
         return self._history.files()
+
+    @property
+    def _runnable_skills(self) -> dict[str, str]:
+        return {} if policy.disables(self._settings.wanted, "Skill") else self._skills
+
+    async def _take_schema(self, schema: Json | None) -> _Restart:
+        """Replaces the process if it has another. Work in the background is spared if possible."""
+        meanwhile = _Restart()
+        if schema == self._schema or (self._schema is None and self.background):
+            return meanwhile
+        if self.background:
+            self.host.notice("background_stopped", output.BACKGROUND_STOPPED)
+        self._restart = meanwhile
+        try:
+            async with self._changing:
+                self._serving, self._schema = False, schema
+                self.launch = replace(self.launch, config=dict(self._settings.wanted))
+                await self._living_child().close()
+                await self.start()
+        except BaseException:
+            await self.close(force=True)
+            raise
+        finally:
+            self._restart = None
+        return meanwhile
 
     def _remember(self) -> None:
         state = {"session_id": self._history.conversation, "bookmark": self._bookmark.words}
@@ -234,6 +298,8 @@ class ClaudeProvider(Provider):
         options: Json = {"hooks": HOOKS, "systemPromptSnapshot": False}
         if instructions := self.launch.config.get("instructions"):
             options["appendSystemPrompt"] = instructions
+        if self._schema:
+            options["jsonSchema"] = self._schema
         greeting = await self._control("initialize", **options)
         if not (greeting.get("hook_on_failure_supported") and greeting.get("hooks_applied")):
             raise ProviderError(
@@ -321,6 +387,7 @@ def _models(listed: list[Json]) -> list[Model]:
         name: Model(
             id=name,
             name=model.get("displayName") if name == model["value"] else None,
+            alias_of=_alias_of(name, model.get("resolvedModel")),
             efforts=model.get("supportedEffortLevels", []),
         )
         for model in listed
@@ -328,3 +395,9 @@ def _models(listed: list[Json]) -> list[Model]:
         if name
     }
     return list(models.values())
+
+
+def _alias_of(name: str, resolved: str | None) -> str | None:
+    """The id in its calls, which lacks a suffix such as `[1m]`. `opusplan` calls two models."""
+    called = (resolved or name).partition("[")[0]
+    return None if called == name or name.startswith("opusplan") else called

@@ -46,6 +46,8 @@ class Reader:
                 self._host.context_lost("Claude Code started a new conversation.")
             case "result", _:
                 self.calls.abandon(of_subagents_too=False)
+                if (value := message.get("structured_output")) is not None and not aside:
+                    self._reply.say_value(str(message.get("uuid")), value)
                 self._reply.end_turn()
                 if models := part(message, "model_usage_since_last_result"):
                     self._meter.settle(objects(list(models.values())))

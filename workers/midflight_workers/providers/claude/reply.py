@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+from midflight_shared.encoding import encode
 from midflight_workers.providers.base import Host, Json
 from midflight_workers.providers.claude import content
 from midflight_workers.providers.process.wire import part
@@ -46,6 +47,10 @@ class Reply:
         if message_id != self._streamed_id and not message.get("error"):
             for block in blocks:
                 self._read_words(message_id, block, aside)
+
+    def say_value(self, message_id: str, value: Any) -> None:
+        """The value that a turn gave through a tool becomes its last message."""
+        self._read_words(message_id, content.text(encode(value).decode()), aside=False)
 
     def end_turn(self) -> None:
         self._message_ids.clear()

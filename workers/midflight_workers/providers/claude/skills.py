@@ -15,10 +15,13 @@ _PREFIX = "session:"  # gives each a name that no command and no skill of the us
 def copy_into(project: Path, launch: Launch) -> Path:
     """Copies, so that a process sees its skills as they were when it started. Blocks."""
     disk, root = launch.site.files, project / ".claude" / "skills"
-    for folder in map(Path, launch.config["skills"]):
+    folders = list(map(Path, launch.config["skills"]))
+    for place, folder in enumerate(folders):
         copy = root / f"{_PREFIX}{folder.name}"
-        if disk.is_folder(copy):
+        if any(earlier.name == folder.name for earlier in folders[:place]):
             raise ConfigRefused("skills", f"two skill folders are named {folder.name}")
+        if disk.is_folder(copy):  # the program was restarted for an output schema
+            continue
         if not (folder / "SKILL.md").is_file():
             raise ConfigRefused("skills", f"{folder} holds no SKILL.md")
         try:

@@ -1,13 +1,22 @@
 """Codex's questions, as ACP tool calls for a person to allow or deny."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
+from typing import Protocol
 
+from midflight.types.turns import Question
+from midflight_shared.rules.answers import Answer
 from midflight_workers.providers.base import Json
 from midflight_workers.providers.codex.calls import OpenCall
 from midflight_workers.providers.codex.items import text_content
 from midflight_workers.providers.process.rpc import METHOD_NOT_FOUND, RequestId, RpcError
 
-Approve = Callable[[Json, str | None], Awaitable[bool]]
+QUESTIONS = "item/tool/requestUserInput"
+
+
+class Approve(Protocol):
+    async def __call__(
+        self, call: Json, name: str | None, questions: list[Json] | None = None
+    ) -> Answer: ...
 
 
 async def answer(
@@ -30,18 +39,24 @@ async def answer(
         case "item/permissions/requestApproval":
             wanted = params["permissions"]
             call.update(title="Widen the sandbox for this turn", kind="other", rawInput=wanted)
-            allowed = await ask(call, "request_permissions")
+            allowed = (await ask(call, "request_permissions")).allowed
             return {"permissions": wanted if allowed else {}, "scope": "turn"}
         case "mcpServer/elicitation/request":
             allowed = await _elicit(params, call, calls, ask)
             return {"action": "accept", "content": {}} if allowed else {"action": "decline"}
-        case "item/tool/requestUserInput":  # with no answer, the model uses its own judgement
-            return {"answers": {}}
+        case "item/tool/requestUserInput":
+            call.update(title="Ask the user", kind="think", rawInput=params["questions"])
+            said = await ask(call, "request_user_input", list(map(_question, params["questions"])))
+            return {"answers": {key: {"answers": words} for key, words in said.answers.items()}}
     raise RpcError(f"{method} is not supported", METHOD_NOT_FOUND)
 
 
-def _decision(allowed: bool) -> Json:
-    return {"decision": "accept" if allowed else "decline"}
+def _decision(said: Answer) -> Json:
+    return {"decision": "accept" if said.allowed else "decline"}
+
+
+def _question(asked: Json) -> Json:
+    return Question.model_validate({**asked, "options": asked.get("options") or []}).model_dump()
 
 
 async def _elicit(params: Json, call: Json, calls: Mapping[str, OpenCall], ask: Approve) -> bool:
@@ -56,4 +71,4 @@ async def _elicit(params: Json, call: Json, calls: Mapping[str, OpenCall], ask: 
         if open_call.name == name and open_call.call.get("rawInput") == arguments:
             call["toolCallId"] = key
     call.update(title=params["message"], kind="other", rawInput=arguments)
-    return await ask(call, name)
+    return (await ask(call, name)).allowed

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from midflight_shared.rules.answers import Answer
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Host, Json, Launch
@@ -14,7 +15,7 @@ from midflight_workers.providers.codex import approvals
 from midflight_workers.providers.codex.history import History
 from midflight_workers.providers.codex.journal import Journal
 from midflight_workers.providers.codex.reader import Reader
-from midflight_workers.providers.process.rpc import RequestId, Rpc
+from midflight_workers.providers.process.rpc import RequestId, Rpc, RpcError
 
 # At these, the history is looked at first. Usage is sent when a model call's tools have all run.
 _CHECKPOINTS = ("turn/started", "thread/tokenUsage/updated", "turn/completed")
@@ -84,8 +85,25 @@ class Connection:
 
     async def _on_request(self, method: str, params: Json, request_id: RequestId) -> Json:
         await self._caught_up()
-        calls = self.reader.calls.open
-        return await approvals.answer(method, params, request_id, calls, self._host.approve)
+        ask = partial(self._ask, params)
+        if method == approvals.QUESTIONS and not self._launch.config.get("questions"):
+            return {"answers": {}}  # the model then uses its own judgement
+        return await approvals.answer(method, params, request_id, self.reader.calls.open, ask)
+
+    async def _ask(
+        self, request: Json, call: Json, name: str | None, questions: list[Json] | None = None
+    ) -> Answer:
+        """Codex's decisions have no place for a message, so it goes ahead of them as a steer."""
+        answer = await self._host.approve(call, name, questions)
+        if answer.words_for_model:
+            turn = {"threadId": request.get("threadId"), "expectedTurnId": request.get("turnId")}
+            words = [{"type": "text", "text": answer.words_for_model}]
+            try:
+                await self.rpc.call("turn/steer", {**turn, "input": words})
+            except RpcError as error:
+                detail = f"Codex did not take the approval's message: {error}"
+                self._host.notice("message_undelivered", detail)
+        return answer
 
     async def _on_exit(self, error: ProviderError) -> None:
         try:

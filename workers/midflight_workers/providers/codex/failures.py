@@ -1,5 +1,6 @@
 """What a failed model call says of its cause."""
 
+from midflight_workers.errors import ProviderError, VendorFailed, model_failure
 from midflight_workers.providers.base import Json
 
 _STATUSES = {
@@ -13,6 +14,11 @@ _STATUSES = {
     "internalServerError": 500,
     "serverOverloaded": 503,
 }
+_NO_CONNECTION = (
+    *("httpConnectionFailed", "responseStreamConnectionFailed"),
+    *("responseStreamDisconnected", "responseTooManyFailedAttempts"),
+)
+_STREAM_BROKE = "stream disconnected before completion"
 
 
 def status_of(error: Json) -> int | None:
@@ -32,3 +38,19 @@ def status_of(error: Json) -> int | None:
 
 def detail_of(error: Json) -> str:
     return str(error.get("additionalDetails") or error["message"])
+
+
+def failure_of(error: Json) -> ProviderError:
+    """What a failed turn raises."""
+    message = str(error.get("message") or "Codex failed the turn and gave no reason")
+    if status := status_of(error):
+        return model_failure(message, status)
+    cause = str(error.get("codexErrorInfo"))
+    unreachable = message.startswith(_STREAM_BROKE) or any(name in cause for name in _NO_CONNECTION)
+    return VendorFailed(message, None) if unreachable else ProviderError(message)
+
+
+def rejects_schema(error: Json) -> bool:
+    """OpenAI takes only a part of JSON Schema: every property required, and no others allowed."""
+    message = str(error.get("message")).lower()
+    return status_of(error) == 400 and any(word in message for word in ("schema", "text.format"))

@@ -20,6 +20,8 @@ _RETRIES = {"request_max_retries": 0, "stream_max_retries": 7}
 def feature_config(launch: Launch, settings: Json, model_provider: str) -> Json:
     """`settings` is Codex's own config."""
     config = {**_ALWAYS, **_subagents(settings), **_announced_retries(settings, model_provider)}
+    if launch.config.get("questions"):
+        config["features.default_mode_request_user_input"] = True
     if launch.config.get("api_key") or launch.config.get("env"):
         # A snapshot copies the environment into the Codex home, which sessions share.
         config["features.shell_snapshot"] = False

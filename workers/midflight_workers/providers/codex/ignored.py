@@ -73,7 +73,6 @@ REQUESTS = {
 }
 
 ITEMS = {
-    **_because("The turn has its prompt already", "userMessage"),
     **_because(
         "It follows a request that midflight never makes",
         "functionCallOutput dynamicToolCall enteredReviewMode exitedReviewMode",

@@ -7,22 +7,26 @@ from pathlib import Path
 
 from midflight.types import Config
 from midflight_shared.rules.modes import DEFAULT_MODE, rank
+from midflight_shared.rules.outputs import request_for
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.threads import off_loop
-from midflight_workers.providers.base import Host, Json, Launch, Provider
-from midflight_workers.providers.codex import git_status, program, rejections, saved_rules
+from midflight_workers.providers.base import Host, Json, Launch, Provider, Steer
+from midflight_workers.providers.codex import failures, git_status, program, rejections, saved_rules
 from midflight_workers.providers.codex.connection import Connection
 from midflight_workers.providers.codex.history import History
 from midflight_workers.providers.codex.mcp import lost_servers
 from midflight_workers.providers.codex.reader import Reader
 from midflight_workers.providers.codex.server import Server
 from midflight_workers.providers.codex.skills import skill_roots
+from midflight_workers.providers.codex.steers import Steers
 from midflight_workers.providers.codex.turns import turn_params
 from midflight_workers.providers.process.bookmark import Bookmark
 from midflight_workers.providers.process.environment import sensitive_values
 from midflight_workers.providers.process.rpc import Rpc, RpcError
+
+_SCHEMA_IN_PROMPT = "The model's API does not take this output schema, so it went in a prompt."
 
 
 class CodexProvider(Provider):
@@ -35,6 +39,7 @@ class CodexProvider(Provider):
         )
         self._skills: dict[Path, Path] = {}
         self._noticed: set[str] = set()
+        self._steers = Steers()
         self._turn_mode = self._mode
         self._denies_path = False
         self._prompting = False
@@ -57,10 +62,13 @@ class CodexProvider(Provider):
     async def apply(self, changes: Config) -> None:
         self._hold({**self.held, **changes})
 
-    async def prompt(self, blocks: list[Json]) -> str:
+    async def prompt(self, blocks: list[Json], output_schema: Json | None = None) -> str:
         self._prompting, self._interrupted = True, False
         try:
-            turn = await self._run_turn(blocks)
+            turn = await self._run_turn(blocks, output_schema)
+            if output_schema is not None and failures.rejects_schema(turn.get("error") or {}):
+                self.host.notice("schema_in_prompt", _SCHEMA_IN_PROMPT)
+                turn = await self._run_turn([request_for(output_schema)], None)
             if turn.get("status") == "completed" and self._history.name:
                 await self._bookmark.move_to(['"task_complete"', turn["id"]])
                 self._remember_thread()
@@ -68,14 +76,19 @@ class CodexProvider(Provider):
                 await self._strike_rejected(error)
         finally:
             self._prompting = False
+            self._steers.drop_all()
         if self._interrupted or turn.get("status") == "interrupted":
             return "cancelled"
         if turn.get("status") == "completed":
             return "end_turn"
-        match turn.get("error"):
-            case {"message": str(message)}:
-                raise ProviderError(message)
-        raise ProviderError("Codex failed the turn and gave no reason")
+        raise failures.failure_of(turn.get("error") or {})
+
+    def steer(self, steer: Steer) -> None:
+        self._steers.unsent.append(steer)
+        if self._prompting:
+            self._live.wake()
+        else:
+            self._steers.drop_all()
 
     async def interrupt(self) -> None:
         self._interrupted = True
@@ -181,7 +194,7 @@ class CodexProvider(Provider):
                 await self._connection.close()
             if self._closed:
                 raise ProviderError("Codex was closed while it started")
-            reader = Reader(self.host, self._notice_once, self._on_reroute)
+            reader = Reader(self.host, self._notice_once, self._on_reroute, self._steers.confirm)
             connection = Connection(self.launch, self.host, self._history, reader, self._on_change)
             argv = [*command, *program.arguments(settings)]
             await connection.spawn(argv, git_status.own_environment(self._env))
@@ -199,8 +212,9 @@ class CodexProvider(Provider):
         thread = {"thread": self._reader.thread, "file": self._history.name}
         self._remember({**thread, "bookmark": self._bookmark.words})
 
-    async def _run_turn(self, blocks: list[Json]) -> Json:
+    async def _run_turn(self, blocks: list[Json], output_schema: Json | None) -> Json:
         params = turn_params(blocks, *self._server.models.resolve(self.held), self._mode)
+        params["outputSchema"] = output_schema
         if self._mode_needs_new_process:
             await self._open()
         self._turn_mode = self._mode
@@ -221,7 +235,7 @@ class CodexProvider(Provider):
                 raise ProviderError("Codex started a turn and gave it no id")
         # Not before: a thread with no turn has no file, and nothing to lose.
         self._remember_thread()
-        await self._live.until(lambda: turn in reader.ended or self._must_stop(turn))
+        await self._follow(turn)
         if turn not in reader.ended:
             with suppress(RpcError):  # it ended meanwhile
                 await rpc.call("turn/interrupt", {**thread, "turnId": turn})
@@ -233,8 +247,19 @@ class CodexProvider(Provider):
             return {"status": "failed", "error": reader.hopeless}
         return ended
 
-    def _must_stop(self, turn: str) -> bool:
-        return turn in self._reader.running and bool(self._interrupted or self._reader.hopeless)
+    async def _follow(self, turn: str) -> None:
+        """Passes on its steers, until the turn has ended or must be stopped."""
+        reader, steers = self._reader, self._steers
+
+        def over() -> bool:
+            must_stop = turn in reader.running and bool(self._interrupted or reader.hopeless)
+            return must_stop or turn in reader.ended
+
+        while True:
+            await self._live.until(lambda: over() or bool(turn in reader.running and steers.unsent))
+            if over():
+                return
+            await steers.send_next(self._server.rpc, reader.thread, turn)
 
     async def _stop_leftovers(self, earlier_commands: set[str]) -> None:
         """Commands and subagents survive an interrupt. Only the process's end is sure of them."""

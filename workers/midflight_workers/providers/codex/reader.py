@@ -28,10 +28,12 @@ class Reader:
         host: Host,
         notice_once: Callable[[str, str], None],
         on_reroute: Callable[[str], None],
+        on_user_message: Callable[[object], None],
     ) -> None:
         self._host = host
         self._notice_once = notice_once
         self._on_reroute = on_reroute
+        self._on_user_message = on_user_message
         self.thread: str | None = None
         self.running: set[str] = set()  # the turns of every thread
         self.ended: dict[str, Json] = {}  # this thread's turns, until a prompt collects them
@@ -143,6 +145,8 @@ class Reader:
             case "reasoning" if not streamed:
                 parts = item.get("summary") or item.get("content") or []
                 self._chunk("agent_thought_chunk", "\n\n".join(parts))
+            case "userMessage":
+                self._on_user_message(item.get("clientId"))
             case "hookPrompt":
                 said = " ".join(fragment["text"] for fragment in item["fragments"])
                 self._host.notice("hook_prompt", f"A hook in Codex's config told the model: {said}")

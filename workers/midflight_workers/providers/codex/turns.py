@@ -19,7 +19,7 @@ _POLICIES = {
 def turn_params(blocks: list[Json], model: str, effort: str | None, mode: str) -> Json:
     approvals, sandbox, reviewer = _POLICIES[mode]
     params: Json = {
-        "input": [_input(block) for block in blocks],
+        "input": inputs(blocks),
         "model": model,
         "effort": effort,
         "approvalPolicy": approvals,
@@ -30,6 +30,10 @@ def turn_params(blocks: list[Json], model: str, effort: str | None, mode: str) -
         settings = {"model": model, "reasoning_effort": None}
         params["collaborationMode"] = {"mode": "default", "settings": settings}
     return params
+
+
+def inputs(blocks: list[Json]) -> list[Json]:
+    return [_input(block) for block in blocks]
 
 
 def _input(block: Json) -> Json:
