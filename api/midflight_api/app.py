@@ -23,6 +23,7 @@ from midflight_api.routes import (
     repositories,
     rollouts,
     sessions,
+    sign_in,
     teams,
     turns,
 )
@@ -42,6 +43,8 @@ _ROUTERS = (
     repositories.router,
     teams.router,
     failures.router,
+    sign_in.router,
+    sign_in.open_router,
     rollouts.router,
     operations.router,
     qwen.router,

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from midflight.types import Name
 from midflight.validation import describe
 from midflight_shared.errors import StartupError
+from midflight_shared.rules.oidc import Oidc
 from midflight_shared.rules.providers import BUILT_IN, DEFAULT_PROVIDER
 from midflight_shared.rules.providers.definition import ProviderDefinition, Word
 
@@ -21,6 +22,7 @@ class OperatorFile(BaseModel):
     workspace_roots: list[Word] = []
     default_provider: Word = DEFAULT_PROVIDER
     providers: dict[Name, ProviderDefinition] = {}
+    oidc: Oidc | None = None
 
     @model_validator(mode="after")
     def _default_exists(self) -> Self:

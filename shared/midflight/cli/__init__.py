@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from midflight.cli import admin, agents, chat, config, doctor, rollout, server, sessions, status
+from midflight.cli import (
+    admin,
+    agents,
+    chat,
+    config,
+    doctor,
+    login,
+    rollout,
+    server,
+    sessions,
+    status,
+)
 from midflight.cli.output import complain
 from midflight.errors import MidflightError, Unreachable
 
@@ -20,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (server, chat, sessions, config, agents, rollout, status, doctor, admin):
+for commands in (server, chat, sessions, config, agents, rollout, status, doctor, admin, login):
     commands.register(app)
 
 

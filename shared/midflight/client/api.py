@@ -11,6 +11,7 @@ from midflight.client.calling import call, streaming_call
 from midflight.client.http import Http, path, present
 from midflight.client.repositories import RepositoryCalls
 from midflight.client.session import SessionApi
+from midflight.client.sign_ins import SignInCalls
 from midflight.client.transport import Transport
 from midflight.types import Config, Page, When
 
@@ -18,7 +19,7 @@ Handle = TypeVar("Handle", bound=SessionApi)
 Selection = types.Selector | dict[str, Any]
 
 
-class Api(RepositoryCalls, Generic[Handle]):
+class Api(RepositoryCalls, SignInCalls, Generic[Handle]):
     _transport_type: type[Transport]
     _session_type: type[Handle]
 
