@@ -1,9 +1,16 @@
 """Git repositories, and the work that a session has done in one."""
 
 from midflight.types import Name, Page
-from midflight.types.repositories import Repository, RepositoryRequest
-from midflight_api.context import CanAdminister, CanRead, Paged, v1_router
+from midflight.types.repositories import (
+    Diff,
+    Published,
+    PublishRequest,
+    Repository,
+    RepositoryRequest,
+)
+from midflight_api.context import CanAdminister, CanRead, CanWork, Paged, v1_router
 from midflight_shared.fleet import repositories
+from midflight_shared.sessions import changes
 
 router = v1_router("repositories")
 
@@ -32,3 +39,17 @@ async def get_repository(name: Name, context: CanRead) -> Repository:
 async def delete_repository(name: Name, context: CanAdminister) -> None:
     """Forget a repository that no open session uses. Nothing changes on its server."""
     await context.node.write(lambda tx: repositories.delete_repository(tx, context.caller, name))
+
+
+@router.get("/sessions/{session_id}/diff")
+async def get_diff(session_id: str, context: CanRead, turn_id: str | None = None) -> Diff:
+    """Read what a session has changed since its base, or in one turn."""
+    if turn_id:
+        return await changes.turn_diff(context.node, context.caller, session_id, turn_id)
+    return await changes.whole_diff(context.node, context.caller, session_id)
+
+
+@router.post("/sessions/{session_id}/publish")
+async def publish(session_id: str, body: PublishRequest, context: CanWork) -> Published:
+    """Commit what is uncommitted, and push it without force. It is safe to send again."""
+    return await changes.publish(context.node, context.caller, session_id, body)

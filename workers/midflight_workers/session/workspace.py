@@ -23,7 +23,7 @@ from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.checkout import folders
 from midflight_workers.execution.checkout.checkout import Checkout
-from midflight_workers.execution.checkout.mirror import Loan, Mirror, mirrors_root
+from midflight_workers.execution.checkout.mirror import Mirror, mirrors_root
 from midflight_workers.execution.checkout.remote import Progress, Remote
 from midflight_workers.execution.site import Site
 from midflight_workers.execution.sites import scratch_root
@@ -70,9 +70,8 @@ class Workspace:
             if not (stamp and stamp == state.row.stamp):
                 await self._build(state, mirror, source.setup)
                 return
-            checkout, loan = self._checkout(state), await self._loan_with_base(state, mirror)
-            async with checkout.exchange() as out:
-                await checkout.borrow(out, loan)
+            await self._require_base(state, mirror)
+            await self._checkout(state).borrow_from(mirror)
             if cut_turn := await self._writes.run(records.cut_turn):
                 await self._save(state, cut_turn)
 
@@ -121,7 +120,8 @@ class Workspace:
         if first:
             progress = self._progress("fetch", f"Fetching {repository.name}")
             repository.base, repository.ref = await mirror.fetch_ref(repository.ref, progress)
-        loan = await (mirror.loan() if first else self._loan_with_base(state, mirror))
+        else:
+            await self._require_base(state, mirror)
         self._progress("checkout", f"Checking out {repository.ref}")
         checkout = self._checkout(state)
         async with checkout.exchange() as out:
@@ -131,7 +131,7 @@ class Workspace:
                 raise self._lost("A stored checkpoint is damaged.") from None
             await off_loop(folders.empty, site.workspace)
             await off_loop(site.files.hand_over, site.workspace)
-            left_out = await checkout.create(out, loan, self.session.created_by, state.snapshot)
+            left_out = await checkout.create(out, mirror, self.session.created_by, state.snapshot)
             if setup:
                 await self._set_up(checkout, setup, required=first)
             if setup and state.snapshot:
@@ -166,7 +166,7 @@ class Workspace:
             saved = Saved(number, turn_id, unsaved=str(error), failed=True)
         await self._writes.run(partial(records.record_saved, saved=saved))
 
-    async def _loan_with_base(self, state: State, mirror: Mirror) -> Loan:
+    async def _require_base(self, state: State, mirror: Mirror) -> None:
         name, base = state.repository.name, state.repository.base
         assert base
         if not await mirror.obtain(base, self._progress("fetch")):
@@ -174,7 +174,6 @@ class Workspace:
                 f"Repository {name} no longer has commit {base}, which the session's checkpoints "
                 "build on. Push that commit to any branch there, and try again."
             )
-        return await mirror.loan()
 
     def _checkout(self, state: State) -> Checkout:
         repository = state.repository

@@ -151,7 +151,9 @@ def test_publishing_again_changes_nothing_and_later_work_follows_on(upstream, st
     first = job.publish("# Not a comment\r\n\r\n$(date) --amend")
 
     assert job.publish("Again") == first
-    assert upstream.git("log", "-1", "--format=%B", job.branch) == "# Not a comment\n\n$(date) --amend"
+    assert (
+        upstream.git("log", "-1", "--format=%B", job.branch) == "# Not a comment\n\n$(date) --amend"
+    )
     job.run({"b.txt": "b\n"})
     second = job.publish()
     assert upstream.git("rev-list", f"main..{job.branch}").split() == [

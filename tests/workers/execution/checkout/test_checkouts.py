@@ -159,4 +159,7 @@ def test_a_session_on_a_repository_has_no_other_workspace(cluster, api, upstream
     body = {"provider": "demo", "repository": upstream.name, "config": config}
 
     assert "own checkout" in ok(api.post("/v1/sessions", json=body), 400)["detail"]
-    assert "own checkout" in ok(api.patch(f"{start(upstream).path}/config", json=config), 400)["detail"]
+    assert (
+        "own checkout"
+        in ok(api.patch(f"{start(upstream).path}/config", json=config), 400)["detail"]
+    )

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from midflight_workers.execution.checkout.diffs import (
     read_listing,
     split_patch,
 )
-from midflight_workers.execution.checkout.mirror import COMMIT, Loan
+from midflight_workers.execution.checkout.mirror import COMMIT, Loan, Mirror
 from midflight_workers.execution.site import Site
 from midflight_workers.execution.threads import off_loop
 
@@ -85,20 +85,28 @@ class Checkout:
         finally:
             await off_loop(shutil.rmtree, out, True)
 
-    async def create(self, out: Path, loan: Loan, user: str, snapshot: str | None) -> list[str]:
+    async def create(self, out: Path, mirror: Mirror, user: str, snapshot: str | None) -> list[str]:
         """Fill the empty workspace. `out` holds the `*.pack` that lead to `snapshot`, in order.
 
         Returns what is left out: `submodules`, `lfs`.
         """
-        await off_loop(self._lay_out, out, loan, "refs/tags/")
+        await off_loop(self._site.show, mirror.objects)
+        await off_loop(self._lay_out, out, await mirror.loan(), "refs/tags/")
         email = user if "@" in user else f"{user}@midflight.invalid"
-        inputs = {"objects": str(loan.objects), "user": user, "email": email}
+        inputs = {"objects": str(mirror.objects), "user": user, "email": email}
         said = await self._run(out, "create", previous=snapshot, slow=True, inputs=inputs)
         return said.split()
 
-    async def borrow(self, out: Path, loan: Loan) -> None:
-        await off_loop(self._lay_out, out, loan)
-        await self._run(out, "borrow", inputs={"objects": str(loan.objects)})
+    async def borrow_from(self, mirror: Mirror) -> None:
+        """On a shared volume, it may have been made from another worker's."""
+        await off_loop(self._site.show, mirror.objects)
+        alternates = self._site.workspace / ".git/objects/info/alternates"
+        with suppress(OSError):
+            if await off_loop(self._read, alternates, MIB) == os.fsencode(f"{mirror.objects}\n"):
+                return
+        async with self.exchange() as out:
+            await off_loop(self._lay_out, out, await mirror.loan())
+            await self._run(out, "borrow", inputs={"objects": str(mirror.objects)})
 
     async def set_up(self, command: str, env: Mapping[str, str]) -> None:
         seconds = self._settings.setup_timeout_seconds
@@ -192,7 +200,6 @@ class Checkout:
 
     def _lay_out(self, out: Path, loan: Loan, *more_refs: str) -> None:
         """The server's branches appear as `origin/*`, though the checkout has no such remote."""
-        self._site.show(loan.objects)
         lines = (
             f"{commit} {name.replace('refs/heads/', 'refs/remotes/origin/', 1)}\n"
             for name, commit in loan.refs.items()

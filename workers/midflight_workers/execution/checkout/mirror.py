@@ -41,9 +41,8 @@ def mirrors_root(settings: Settings) -> Path:
 
 @dataclass(frozen=True)
 class Loan:
-    """What a checkout takes from the mirror."""
+    """What a checkout copies from the mirror."""
 
-    objects: Path
     refs: dict[str, str]  # full name → object
     shallow: str  # the commits at which history ends, if the repository is itself a shallow clone
 
@@ -55,6 +54,7 @@ class Mirror:
         self._site = site
         self._folder = site.workspace
         self._remote = remote
+        self.objects = self._folder / "objects"
 
     @classmethod
     @asynccontextmanager
@@ -102,7 +102,7 @@ class Mirror:
                 return (self._folder / "shallow").read_text()
             return ""
 
-        return Loan(self._folder / "objects", await self._refs(), await off_loop(shallow))
+        return Loan(await self._refs(), await off_loop(shallow))
 
     async def push(self, pack: BinaryIO, commit: str, branch: str) -> None:
         """The pack's objects stay apart from the mirror's, which other sessions can read."""
@@ -112,7 +112,7 @@ class Mirror:
         def receive() -> None:
             received.parent.mkdir(parents=True)
             (objects / "info").mkdir()
-            (objects / "info" / "alternates").write_text(f"{self._folder / 'objects'}\n")
+            (objects / "info" / "alternates").write_text(f"{self.objects}\n")
             with received.open("wb") as copy:
                 shutil.copyfileobj(pack, copy)
 
