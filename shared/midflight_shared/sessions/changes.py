@@ -40,7 +40,8 @@ async def turn_diff(node: Node, caller: Caller, session_id: str, turn_id: str) -
         if session.running_turn == turn_id:
             require_no_turn(turn_id)
         its = (CHECKPOINTS.c.session_id == session_id) & (CHECKPOINTS.c.turn_id == turn_id)
-        return session, nothing, tx.first(CheckpointRow, select(CHECKPOINTS).where(its))
+        last = select(CHECKPOINTS).where(its).order_by(CHECKPOINTS.c.number.desc())
+        return session, nothing, tx.first(CheckpointRow, last)
 
     session, nothing, checkpoint = await node.read(find)
     if checkpoint is None:

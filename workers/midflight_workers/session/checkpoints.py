@@ -16,10 +16,11 @@ from midflight_shared.sessions.checkpoints import (
 from midflight_shared.sessions.large_values import PIECE_BYTES, LargeValues
 from midflight_shared.store.tables.repositories import CHECKPOINT_PIECES
 from midflight_shared.store.tables.sessions import SessionRow
+from midflight_shared.store.unit import Tx
 from midflight_workers.execution.checkout.checkout import Checkout
 from midflight_workers.execution.files import Files
 from midflight_workers.execution.threads import off_loop
-from midflight_workers.session.checkout_records import Saved
+from midflight_workers.session.checkout_records import Saved, State
 
 _MOST_COMPLAINTS = 5
 
@@ -33,11 +34,13 @@ class Checkpoints:
         self._files = files
         self._values = LargeValues(node, session, CHECKPOINT_PIECES)
 
-    async def take(
-        self, checkout: Checkout, previous: str | None, number: int, turn_id: str | None
-    ) -> Saved:
+    async def take(self, checkout: Checkout, state: State, turn_id: str | None) -> Saved:
+        number, since = state.next_number, state.snapshot
+        if turn_id and state.last and state.last.turn_id == turn_id:
+            # A turn that falls back to another process has two, and one diff.
+            since = await self._node.read(partial(self._snapshot_before, turn_id=turn_id))
         async with checkout.exchange() as out:
-            snapshot, complaints = await checkout.snapshot(out, previous)
+            snapshot, complaints = await checkout.snapshot(out, state.snapshot, since)
             left_out = "; ".join(complaints[:_MOST_COMPLAINTS])[:2000]
             unsaved = f"Some files are left out: {left_out}" if complaints else None
             if snapshot is None:
@@ -66,6 +69,10 @@ class Checkpoints:
 
     async def remove_whole_diff(self, number: int) -> None:
         await self._values.write(whole_diff_name(number), b"")
+
+    def _snapshot_before(self, tx: Tx, turn_id: str) -> str | None:
+        stored = [one for one in checkpoints_of(tx, self._session_id) if one.snapshot]
+        return next((one.snapshot for one in reversed(stored) if one.turn_id != turn_id), None)
 
     async def _pieces_of(self, path: Path) -> AsyncIterator[bytes]:
         with await off_loop(self._files.open, path) as file:

@@ -158,12 +158,11 @@ class Workspace:
             self._emit(SessionNotice(code=error.reason, detail=detail))
 
     async def _save(self, state: State, turn_id: str | None) -> None:
-        checkout, number = self._checkout(state), state.next_number
         try:
-            saved = await self._checkpoints.take(checkout, state.snapshot, number, turn_id)
+            saved = await self._checkpoints.take(self._checkout(state), state, turn_id)
         except _TROUBLE as error:
             log.warning("Could not store a checkpoint: %s", error)
-            saved = Saved(number, turn_id, unsaved=str(error), failed=True)
+            saved = Saved(state.next_number, turn_id, unsaved=str(error), failed=True)
         await self._writes.run(partial(records.record_saved, saved=saved))
 
     async def _require_base(self, state: State, mirror: Mirror) -> None:

@@ -122,17 +122,22 @@ class Checkout:
     async def undo_setup(self, out: Path, snapshot: str) -> None:
         await self._run(out, "undo_setup", previous=snapshot, slow=True)
 
-    async def snapshot(self, out: Path, previous: str | None) -> tuple[Snapshot | None, list[str]]:
-        """None if nothing has changed since `previous`; and why some files are left out."""
+    async def snapshot(
+        self, out: Path, previous: str | None, since: str | None
+    ) -> tuple[Snapshot | None, list[str]]:
+        """None if all is as in `previous`; and why some files are left out.
+
+        Its `changes` are those after the snapshot `since`. None stands for the base.
+        """
         most = self._settings.max_checkpoint_bytes
-        inputs = {"most_pack": str(most + 1)}
+        inputs = {"most_pack": str(most + 1), "since": since or self._base}
         commit = await self._run(out, "snapshot", previous=previous, inputs=inputs)
         said = (await off_loop(self._read, out / "complaints", MIB)).decode(errors="replace")
         unread = [line.removeprefix("error: ") for line in said.splitlines() if "error: " in line]
         if not commit:
             return None, unread
         await off_loop(self._check_pack, out, commit, most, " (MIDFLIGHT_MAX_CHECKPOINT_BYTES)")
-        changes = await self._read_changes(out, previous or self._base, commit)
+        changes = await self._read_changes(out, inputs["since"], commit)
         return Snapshot(commit, out / "pack", changes), unread
 
     async def changes_since_base(self, out: Path, snapshot: str) -> Changes:

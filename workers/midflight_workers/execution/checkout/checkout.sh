@@ -65,7 +65,7 @@ undo_setup() {
     restore_files
 }
 
-# Prints nothing if all is as in $previous, and otherwise the new snapshot.
+# Prints nothing if all is as in $previous, and otherwise the new snapshot. Its diff is from $since.
 snapshot() {
     # A copy keeps the program's own index as it is. Its time says which entries to distrust.
     export GIT_INDEX_FILE="$out/index"
@@ -98,7 +98,7 @@ snapshot() {
         GIT_COMMITTER_NAME=midflight GIT_COMMITTER_EMAIL= git commit-tree $parents "$tree")
     # It keeps this snapshot, and so the one before, from the program's `git gc`.
     git update-ref $last_snapshot "$new"
-    compare "$previous" "$new" &
+    compare "$since" "$new" &
     printf '%s\n' "$new" "^$previous" "^$base" | pack --thin
     wait $!
     echo "$new"
