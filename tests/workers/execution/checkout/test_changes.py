@@ -7,18 +7,6 @@ from tests.support.api import ok
 from tests.support.git_server import files_in, git
 from tests.support.waiting import eventually
 
-ODD_NAMES = ["sp ace", "new\nline", 'qu"ote\ttab', "-dash", "ünï", os.fsdecode(b"latin\xe9")]
-
-
-def make_every_kind_of_change(job):
-    """On `README.md` and `.gitignore`."""
-    job.git("mv", "README.md", "MOVED.md")
-    job.git("commit", "--message", "The program's own commit")
-    (job.folder / "link").symlink_to("/etc/hostname")
-    (job.folder / "run.sh").touch(0o755)
-    odd = dict.fromkeys(ODD_NAMES, "odd\n")
-    return job.run({**odd, "a.bin": bytes(range(256)), "old.txt": b"caf\xe9\r\n"})
-
 
 def stored_bytes(cluster, job):
     query = f"SELECT SUM(LENGTH(sealed)) FROM checkpoint_pieces WHERE session_id = '{job.id}'"
@@ -48,7 +36,7 @@ def test_the_client_takes_a_repository_to_a_branch(cluster, git_server):
 def test_git_apply_turns_the_base_into_the_checkout(upstream, start):
     job = start(upstream)
     job.run()
-    first = make_every_kind_of_change(job)
+    first = job.make_every_kind_of_change()
     (job.folder / "sp ace").unlink()
     second = job.run({"old.txt": b"th\xe9\r\n"})
 

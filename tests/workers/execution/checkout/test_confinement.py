@@ -1,0 +1,40 @@
+"""A checkout's config is the program's, and runs only where the program does."""
+
+import pytest
+
+from tests.support.git_server import PASSWORD
+from tests.support.programs import program
+
+pytestmark = pytest.mark.slow
+
+HOOKS = "pre-commit post-commit pre-push post-index-change reference-transaction".split()
+
+
+def test_a_planted_hook_or_filter_never_runs_outside_the_sandbox(api, git_server, start, tmp_path):
+    program("bwrap")
+    tmp_path.chmod(0o777)
+    # Only outside the sandbox can a command reach `tmp_path`.
+    tell = f"touch {tmp_path}/outside 2>/dev/null; echo ran >> ignored/inside"
+    setup = (
+        f"mkdir ignored; {tell}; env > ignored/env; touch $(cat .git/objects/info/alternates)/x; :"
+    )
+    upstream = git_server.repository().register(api, setup=setup)
+    job = start(upstream, config={"sandbox": True})
+    job.run()
+    (job.folder / "ignored/inside").write_text("")
+    for hook in HOOKS:
+        (job.folder / ".git/hooks" / hook).write_text(f"#!/bin/sh\n{tell}\n")
+        (job.folder / ".git/hooks" / hook).chmod(0o755)
+    for key in ("filter.x.clean", "filter.x.smudge", "diff.x.textconv", "core.fsmonitor"):
+        job.git("config", key, f"{tell}; cat")
+    job.run({".gitattributes": "*.txt filter=x diff=x\n", "a.txt": "a\n"})
+    job.run({"b.txt": "b\n"})
+    job.diff()
+    job.publish()
+
+    assert upstream.git("show", f"{job.branch}:b.txt") == "b"
+    assert "ran" in (job.folder / "ignored/inside").read_text()
+    assert not (tmp_path / "outside").exists()
+    assert PASSWORD not in (job.folder / "ignored/env").read_text()
+    borrowed = (job.folder / ".git/objects/info/alternates").read_text().strip()
+    assert not (job.folder / borrowed / "x").exists()
