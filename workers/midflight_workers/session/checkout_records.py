@@ -1,6 +1,7 @@
 """What a `Workspace` reads and writes in SQL. What writes runs under the session's lock."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from midflight.types.events import WorkspaceLost, WorkspaceSaved, WorkspaceUnsaved
 from midflight.types.repositories import SessionRepository
@@ -13,6 +14,7 @@ from midflight_shared.sessions.checkouts import (
     unchecked_turn,
 )
 from midflight_shared.sessions.checkpoints import last_checkpoint
+from midflight_shared.sessions.rewinding import place_in_conversation, rewind
 from midflight_shared.store.rows import copy_of
 from midflight_shared.store.tables.repositories import (
     CHECKOUTS,
@@ -97,12 +99,16 @@ def record_built(tx: Tx, session: SessionRow, stamp: str, repository: SessionRep
     row = _checkout(tx, session)
     rebuilt = "The checkout was rebuilt from its last checkpoint"
     if turn_id := unchecked_turn(tx, row):
-        reason = f"{rebuilt}, without what turn {turn_id} changed before its worker was lost."
+        reason = f"{rebuilt}. Turn {turn_id} lost its worker, so files and conversation lack it."
         tx.emit(session, WorkspaceLost(reason=reason))
+        if row.conversation:
+            rewind(tx, session, row.conversation)
+            row.rewound = True
     if row.unsaved:
         reason = f"{rebuilt}, without what could not be saved. {row.unsaved}"
         tx.emit(session, WorkspaceLost(reason=reason))
-    row.stamp, row.unsaved, row.checked_event_id = stamp, None, session.last_event_id
+    row.stamp, row.unsaved = stamp, None
+    _check_off(tx, session, row)
     session.repository = repository.model_dump()
 
 
@@ -123,7 +129,20 @@ def record_saved(tx: Tx, session: SessionRow, saved: Saved) -> None:
         tx.insert(CHECKPOINTS, checkpoint)
     row.unsaved = saved.unsaved
     if session.running_turn in (None, saved.turn_id):
-        row.checked_event_id = session.last_event_id
+        _check_off(tx, session, row)
+    if saved.turn_id:
+        row.rewound = None
+
+
+def _check_off(tx: Tx, session: SessionRow, row: CheckoutRow) -> None:
+    row.checked_event_id = session.last_event_id
+    row.conversation = place_in_conversation(tx, session)
+
+
+def rewound_conversation(tx: Tx, session: SessionRow) -> dict[str, Any] | None:
+    """The session's columns that have gone back, if its conversation has."""
+    columns = {"provider_state": session.provider_state, "conversations": session.conversations}
+    return columns if _checkout(tx, session).rewound else None
 
 
 def record_whole_diff(tx: Tx, session: SessionRow, number: int) -> None:

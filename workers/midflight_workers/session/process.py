@@ -214,7 +214,7 @@ class Process:
                 await workspace.open()  # a clone has time limits of its own
                 self._workspace = workspace
                 async with asyncio.timeout(seconds):
-                    await self._prepare(session, site, secrets)
+                    await self._prepare(workspace.session, site, secrets)
                 await self._restore_history(session)
                 async with asyncio.timeout(seconds):
                     await self.provider.start()

@@ -18,6 +18,7 @@ from midflight_shared.node import Node
 from midflight_shared.rules.masking import Masker
 from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_shared.sessions.checkouts import require_no_turn
+from midflight_shared.store.rows import copy_of
 from midflight_shared.store.tables.repositories import RepositoryRow
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.errors import ProviderError
@@ -56,6 +57,7 @@ class Workspace:
         self.node = node
         self.session = session
         self.site = site
+        self.rewound = False  # whether the conversation has gone back with the files
         self._writes = writes
         self._checkpoints = Checkpoints(node, session, site.files)
         self._lock = IN_USE.setdefault(session.id, asyncio.Lock())
@@ -67,13 +69,12 @@ class Workspace:
         async with self._state() as state, self._mirror() as (mirror, source):
             await off_loop(folders.note, self.node.settings, self.session.id)
             stamp = await off_loop(folders.read_stamp, self.site.workspace)
-            if not (stamp and stamp == state.row.stamp):
+            if stamp and stamp == state.row.stamp:
+                await self._reuse(state, mirror)
+            else:
                 await self._build(state, mirror, source.setup)
-                return
-            await self._require_base(state, mirror)
-            await self._checkout(state).borrow_from(mirror)
-            if cut_turn := await self._writes.run(records.cut_turn):
-                await self._save(state, cut_turn)
+        if columns := await self._writes.run(records.rewound_conversation):
+            self.session, self.rewound = copy_of(self.session, **columns), True
 
     async def save(self, turn_id: str | None = None) -> None:
         """Store a checkpoint, or say why not. What changes during a turn is saved at its end."""
@@ -113,6 +114,12 @@ class Workspace:
                 with await off_loop(self.site.files.open, pack) as file:
                     await mirror.push(file, commit, branch)
         return {"branch": branch, "commit": commit}
+
+    async def _reuse(self, state: State, mirror: Mirror) -> None:
+        await self._require_base(state, mirror)
+        await self._checkout(state).borrow_from(mirror)
+        if cut_turn := await self._writes.run(records.cut_turn):
+            await self._save(state, cut_turn)
 
     async def _build(self, state: State, mirror: Mirror, setup: str | None) -> None:
         repository, site = state.repository, self.site

@@ -1,5 +1,7 @@
 """Git repositories, and all that it takes to rebuild a session's checkout of one."""
 
+from typing import Any
+
 from sqlalchemy import BigInteger, Double, LargeBinary
 from sqlmodel import Field, SQLModel
 
@@ -29,6 +31,8 @@ class CheckoutRow(SQLModel, table=True):
     stamp: str | None = None
     # What turns that started up to this event have changed is in a checkpoint, or is `unsaved`.
     checked_event_id: int = Field(default=0, sa_type=BigInteger)
+    conversation: dict[str, Any] | None = Field(default=None, sa_type=Json)  # its place then
+    rewound: bool | None = None  # to that place, and no turn has ended since
     unsaved: str | None = Field(default=None, sa_type=Json)  # why the checkout holds more than SQL
     whole_diff: int | None = None  # the checkpoint up to which that diff is stored
     used_at: float = Field(default=0, sa_type=Double)
