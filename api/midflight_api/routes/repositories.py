@@ -18,7 +18,9 @@ router = v1_router("repositories")
 @router.get("/repositories")
 async def list_repositories(context: CanRead, window: Paged) -> Page[Repository]:
     """List the repositories."""
-    return await context.node.read(lambda tx: repositories.list_repositories(tx, window))
+    return await context.node.read(
+        lambda tx: repositories.list_repositories(tx, context.caller, window)
+    )
 
 
 @router.put("/repositories/{name}")
@@ -32,7 +34,7 @@ async def put_repository(name: Name, body: RepositoryRequest, context: CanAdmini
 @router.get("/repositories/{name}")
 async def get_repository(name: Name, context: CanRead) -> Repository:
     """Read a repository."""
-    return await context.node.read(lambda tx: repositories.get_repository(tx, name))
+    return await context.node.read(lambda tx: repositories.get_repository(tx, context.caller, name))
 
 
 @router.delete("/repositories/{name}", status_code=204)

@@ -11,6 +11,7 @@ from midflight_shared.access.callers import Caller
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.sessions.checkouts import REPOSITORY, find_repository
 from midflight_shared.sessions.derivation import secret_named
+from midflight_shared.sessions.limits import require_seen, seen
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.fleet import CLUSTER
@@ -32,13 +33,14 @@ def _audited(row: RepositoryRow | None) -> dict[str, Any] | None:
     return _view(row).model_dump(include=set(RepositoryRequest.model_fields)) if row else None
 
 
-def get_repository(tx: Tx, name: str) -> Repository:
+def get_repository(tx: Tx, caller: Caller, name: str) -> Repository:
+    require_seen(tx, caller, "repositories", name)
     return _view(find_repository(tx, name))
 
 
-def list_repositories(tx: Tx, window: Window) -> Page[Repository]:
-    found = read_page(tx, RepositoryRow, select(REPOSITORIES), REPOSITORIES.c.name, window)
-    return page_of(found, _view)
+def list_repositories(tx: Tx, caller: Caller, window: Window) -> Page[Repository]:
+    query = select(REPOSITORIES).where(seen(tx, caller, "repositories", REPOSITORIES.c.name))
+    return page_of(read_page(tx, RepositoryRow, query, REPOSITORIES.c.name, window), _view)
 
 
 def put_repository(tx: Tx, caller: Caller, name: str, request: RepositoryRequest) -> Repository:

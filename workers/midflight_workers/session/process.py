@@ -215,7 +215,7 @@ class Process:
                 self._workspace = workspace
                 async with asyncio.timeout(seconds):
                     await self._prepare(workspace.session, site, secrets)
-                await self._restore_history(session)
+                await self._restore_history(session, exact=workspace.rewound)
                 async with asyncio.timeout(seconds):
                     await self.provider.start()
             self._started = True
@@ -259,13 +259,13 @@ class Process:
         self._provider = MaskedProvider(launch, self.host)
         self._freshness = await off_loop(Freshness, self._provider, settings.apply_timeout_seconds)
 
-    async def _restore_history(self, session: SessionRow) -> None:
+    async def _restore_history(self, session: SessionRow, *, exact: bool) -> None:
         if folder := await off_loop(self.provider.history_folder):
             store = LargeValues(self._node, session, HISTORY)
             patience = self._node.settings.lease_seconds
             prefix = history_prefix(session, session.provider)
             history = History(store, self.provider, folder, patience, prefix)
-            await history.restore()
+            await history.restore(exact=exact)
             self._history = history
             saving = asyncio.create_task(self._keep_history_saved())
             self._resources.callback(saving.cancel)
