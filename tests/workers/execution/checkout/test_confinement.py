@@ -7,7 +7,7 @@ from tests.support.programs import program
 
 pytestmark = pytest.mark.slow
 
-HOOKS = "pre-commit post-commit pre-push post-index-change reference-transaction".split()
+HOOKS = ["pre-commit", "post-commit", "pre-push", "post-index-change", "reference-transaction"]
 
 
 def test_a_planted_hook_or_filter_never_runs_outside_the_sandbox(api, git_server, start, tmp_path):
