@@ -12,6 +12,7 @@ import orjson
 from pydantic import BaseModel
 from sqlalchemy import bindparam, delete, select
 
+from midflight.types import Session
 from midflight_shared.access.callers import Caller
 from midflight_shared.errors import Refusal
 from midflight_shared.store.database import Work
@@ -48,6 +49,7 @@ class _Keyed(Idempotency):
     vault: Vault
     id: str
     body_digest: str
+    session_id: str | None  # that the path names
 
     def once(self, reply_type: type[Reply], create: Work[Reply]) -> Work[Reply]:
         def work(tx: Tx) -> Reply:
@@ -60,6 +62,8 @@ class _Keyed(Idempotency):
             tx.insert(IDEMPOTENCY_KEYS, claim)
             reply = create(tx)
             claim.sealed_reply = self.vault.seal(reply.model_dump_json().encode(), self.id)
+            # A purge removes the replies about its session. A new one outranks the path's.
+            claim.session_id = reply.id if isinstance(reply, Session) else self.session_id
             return reply
 
         return work
@@ -67,7 +71,9 @@ class _Keyed(Idempotency):
 
 def keyed(vault: Vault, caller: Caller, path: str, key: str, body: Any) -> Idempotency:
     # One name can hold tokens of several roles, and a reply may be for the higher one only.
-    return _Keyed(vault, _digest([caller.name, caller.role, path, key]), _digest(body))
+    digest = _digest([caller.name, caller.role, path, key])
+    session_id = path.partition("/sessions/")[2].partition("/")[0] or None
+    return _Keyed(vault, digest, _digest(body), session_id)
 
 
 def forget_old_keys(tx: Tx) -> None:

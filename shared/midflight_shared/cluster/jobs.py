@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select, update
 
+from midflight_shared.bus.messages import RECONCILE_CHANNEL
 from midflight_shared.bus.results import Result, channel_for
 from midflight_shared.encoding import encode
 from midflight_shared.errors import DatabaseUnavailable
@@ -44,6 +45,13 @@ def add_job(tx: Tx, node: Node, kind: str, worker_id: str, **arguments: Any) -> 
         created_at=tx.now,
     )
     tx.insert_at_commit(JOBS, columns_of(job))
+    return job
+
+
+def announce_job(tx: Tx, node: Node, kind: str, worker_id: str, **arguments: Any) -> JobRow:
+    """Add a job, and tell its worker, which would otherwise find it at its next sweep."""
+    job = add_job(tx, node, kind, worker_id, **arguments)
+    tx.outbox.published.append((RECONCILE_CHANNEL, encode([columns_of(job)])))
     return job
 
 

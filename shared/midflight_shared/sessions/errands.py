@@ -14,17 +14,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from midflight_shared.bus.messages import RECONCILE_CHANNEL
 from midflight_shared.bus.results import Result
-from midflight_shared.cluster.jobs import add_job, await_job
+from midflight_shared.cluster.jobs import announce_job, await_job
 from midflight_shared.cluster.parcels import KEEP_SECONDS, Contents, Parcel
 from midflight_shared.cluster.workers import loads, roster, why_unable
-from midflight_shared.encoding import encode
 from midflight_shared.errors import DatabaseUnavailable, Refusal
 from midflight_shared.ids import new_id
 from midflight_shared.node import Node
 from midflight_shared.sessions.derivation import derivable, refresh
-from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.cluster import JobRow
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
@@ -71,9 +68,7 @@ def _send(tx: Tx, admit: Admit, request: Parcel, answer: Parcel) -> JobRow | Non
     if not _is_live(tx, worker_id):
         return None
     names = {"session_id": session.id, "request": request.name, "answer": answer.name}
-    job = add_job(tx, request.node, "errand", worker_id, epoch=session.epoch, **names)
-    tx.outbox.published.append((RECONCILE_CHANNEL, encode([columns_of(job)])))
-    return job
+    return announce_job(tx, request.node, "errand", worker_id, epoch=session.epoch, **names)
 
 
 def _choose_worker(tx: Tx, session: SessionRow) -> str:

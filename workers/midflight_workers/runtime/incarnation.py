@@ -19,6 +19,7 @@ from midflight_shared.store.tables.cluster import WorkerRow
 from midflight_workers.execution.homes import remove_unused_homes
 from midflight_workers.runtime.actors import Actors
 from midflight_workers.runtime.consumer import Consumer
+from midflight_workers.runtime.eraser import Eraser
 from midflight_workers.runtime.jobs import Jobs, job_kinds
 from midflight_workers.runtime.lease import Lease, LeaseLost
 from midflight_workers.runtime.rollouts import Rollouts
@@ -53,7 +54,8 @@ class Runtime:
         self._consumer = consumer
         self._check_seconds = node.settings.lease_seconds / 10
         self._actors = actors = Actors(node, worker, consumer, self.lease.watchdog, self._spawn)
-        kinds = job_kinds(node, actors.launcher, actors.writer, actors.agent_edits)
+        self._eraser = Eraser(node, actors.launcher)
+        kinds = job_kinds(node, actors.launcher, actors.writer, self._eraser, actors.agent_edits)
         self._jobs = Jobs(node, worker, kinds, self._spawn)
         self._rollouts = Rollouts(node, worker.id, name)
         self._tasks: set[asyncio.Task[None]] = set()
@@ -168,6 +170,8 @@ class Runtime:
         await self._node.write(forget_the_old)
         await self._node.write(forget_old_parcels)
         await apply_retention(self._node)
+        await self._eraser.catch_up()
+        await self._eraser.remove_empty_folders()
         await remove_unused_homes(self._node)
         leftovers = await asyncio.to_thread(launcher.leftovers)
         live = [worker.id for worker in (await self._node.read(roster)).live]

@@ -16,6 +16,7 @@ from midflight_shared.node import Node
 from midflight_shared.store.tables.cluster import JobRow, WorkerRow
 from midflight_workers.execution.launcher import Launcher
 from midflight_workers.runtime.agent_edits import AgentEdits
+from midflight_workers.runtime.eraser import Eraser
 from midflight_workers.runtime.errands import Errands
 from midflight_workers.runtime.probe import Prober
 from midflight_workers.runtime.writer import Writer
@@ -28,9 +29,10 @@ Spawn = Callable[[Coroutine[Any, Any, None]], None]
 
 
 def job_kinds(
-    node: Node, launcher: Launcher, writer: Writer, agent_edits: AgentEdits
+    node: Node, launcher: Launcher, writer: Writer, eraser: Eraser, agent_edits: AgentEdits
 ) -> dict[str, Handler]:
     return {
+        "erase": eraser.erase,
         "errand": Errands(node, launcher, writer).run,
         "probe": Prober(node, launcher).probe,
         "reconcile": agent_edits.reconcile,
