@@ -23,7 +23,7 @@ from midflight_api.context import (
     Paged,
     v1_router,
 )
-from midflight_shared.fleet import agents
+from midflight_shared.fleet import agents, apply
 
 router = v1_router("agents")
 
@@ -41,13 +41,13 @@ async def create_agent(
 @router.get("/agents")
 async def list_agents(context: CanRead, window: Paged) -> Page[Agent]:
     """List the agents by name."""
-    return await context.node.read(lambda tx: agents.list_agents(tx, window))
+    return await context.node.read(lambda tx: agents.list_agents(tx, context.caller, window))
 
 
 @router.get("/agents/{name}")
 async def get_agent(name: str, context: CanRead, response: Response) -> Agent:
     """Read an agent."""
-    agent = await context.node.read(lambda tx: agents.get_agent(tx, name))
+    agent = await context.node.read(lambda tx: agents.get_agent(tx, context.caller, name))
     response.headers["ETag"] = agent.etag
     return agent
 
@@ -76,12 +76,14 @@ async def delete_agent(name: str, context: CanAdminister, if_match: IfMatch = No
 @router.get("/agents/{name}/revisions")
 async def list_revisions(name: str, context: CanRead, window: Paged) -> Page[AgentRevision]:
     """List an agent's revisions, oldest first."""
-    return await context.node.read(lambda tx: agents.list_revisions(tx, name, window))
+    return await context.node.read(
+        lambda tx: agents.list_revisions(tx, context.caller, name, window)
+    )
 
 
 @router.post("/apply")
 async def apply_agents(
     body: ApplyRequest, context: CanAdminister, idempotency: Idempotent
 ) -> Applied:
-    """Make agents match whole definitions, all or none. An unchanged one gets no revision."""
-    return await agents.apply_agents(context.node, context.caller, body, idempotency)
+    """Store agents, teams, repositories and the policy, all or none."""
+    return await apply.apply_definitions(context.node, context.caller, body, idempotency)

@@ -4,7 +4,8 @@ from fastapi import Response
 
 from midflight.types import Name, Page
 from midflight.types.access import Person
-from midflight.types.teams import Offboarded, Team, TeamRequest
+from midflight.types.fleet import Team, TeamRequest
+from midflight.types.leaving import Offboarded
 from midflight_api.context import CanAdminister, CanRead, IfMatch, Paged, v1_router
 from midflight_shared.fleet import leaving, teams
 

@@ -1,16 +1,17 @@
-"""`midflight secret`, `midflight token` and `midflight policy`."""
+"""`midflight secret` and `midflight token`."""
 
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from midflight.cli import options
+from midflight.cli import failures, leaving, limits, options
 from midflight.cli.options import Json, completing, connect
-from midflight.cli.output import ago, print_json, print_table, say, warn
+from midflight.cli.output import Part, ago, print_json, print_table, say
 from midflight.errors import MidflightError
 
 if TYPE_CHECKING:
-    from midflight.types import Policy, Secret
+    from midflight.types import Secret
 
 SecretName = Annotated[
     str, typer.Argument(autocompletion=completing(lambda c, _: (s.name for s in c.secrets())))
@@ -35,7 +36,8 @@ def register(app: typer.Typer) -> None:
     options.list_by_default(token, list_tokens)
     token.command("create")(create_token)
     token.command("revoke")(revoke_token)
-    app.command(rich_help_panel=options.FLEET_PANEL)(policy)
+    for commands in (limits, leaving, failures):
+        commands.register(app)
 
 
 def list_secrets(as_json: Json = False) -> None:
@@ -83,22 +85,37 @@ def list_tokens(as_json: Json = False) -> None:
     tokens = connect().tokens()
     if as_json:
         return print_json(tokens)
-    rows = ([token.id, token.name, token.role, ago(token.created_at)] for token in tokens)
-    return print_table(["ID", "NAME", "ROLE", "CREATED"], rows, empty="No tokens were issued.")
+    return print_table(
+        ["ID", "NAME", "ROLE", "CREATED", "TEAM", "EXPIRES"],
+        ([t.id, t.name, t.role, ago(t.created_at), t.team, _expiry(t.expires_at)] for t in tokens),
+        empty="No tokens were issued.",
+    )
+
+
+def _expiry(moment: datetime | None) -> Part | None:
+    if moment and moment <= datetime.now(UTC):
+        return "expired", "red"
+    return f"{moment:%Y-%m-%d %H:%M} UTC" if moment else None
 
 
 def create_token(
     name: str,
     role: Annotated[
-        Literal["admin", "member", "viewer"],
-        typer.Option(help="A member has its own sessions only, and a viewer only reads."),
+        Literal["admin", "lead", "member", "viewer"],
+        typer.Option(help="A member has its own sessions, a lead its team's; a viewer only reads."),
     ] = "member",
+    team: Annotated[str | None, typer.Option(help="The team whose limits it is held to.")] = None,
+    days: Annotated[
+        int | None, typer.Option(min=1, max=36_500, help="Make it expire after this many days.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Issue a token and print it, this once."""
     client = connect()
-    unconfined = role == "member" and not client.policy().require_sandbox
-    issued = client.create_token(name, role)
+    confined = client.policy().require_sandbox or (team and client.team(team).require_sandbox)
+    unconfined = role in ("member", "lead") and not confined
+    expires_at = datetime.now(UTC) + timedelta(days) if days else None
+    issued = client.create_token(name, role, team=team, expires_at=expires_at)
     if unconfined:
         say((f"{UNCONFINED_MEMBERS} {REQUIRE_SANDBOX}", "yellow"), stderr=True)
     if as_json:
@@ -111,50 +128,3 @@ def revoke_token(name: TokenName, as_json: Json = False) -> None:
     """Revoke a token, by name or id."""
     connect().revoke_token(name)
     return print_json({"revoked": name}) if as_json else say(f"Revoked token {name}.")
-
-
-def policy(
-    max_mode: Annotated[
-        str | None, typer.Option(help="The loosest permission mode allowed. `null` lifts it.")
-    ] = None,
-    disable: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PROVIDER=TOOL,...", help="Replace a provider's disabled tools."),
-    ] = None,
-    require_sandbox: Annotated[
-        bool | None, typer.Option(help="Whether every session must run in a sandbox.")
-    ] = None,
-    allow_provider: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Allow only these. Repeatable. `null` allows all."),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Show or change the limits on every session. Limits not named stay as they are."""
-    changed = {name: options.split_list(v) for name, v in options.split_pairs(disable).items()}
-    client = connect()
-    current = client.policy()
-    if max_mode is not None or changed or require_sandbox is not None or allow_provider:
-        mode = current.max_permission_mode if max_mode is None else max_mode
-        tools = {**current.disabled_tools, **changed}
-        current = client.set_policy(
-            max_permission_mode=None if mode == "null" else mode,
-            disabled_tools={provider: names for provider, names in tools.items() if names},
-            require_sandbox=require_sandbox,
-            allowed_providers="all" if allow_provider == ["null"] else allow_provider or None,
-            if_match=current.etag,
-        )
-    return print_json(current) if as_json else _print_policy(current)
-
-
-def _print_policy(policy: "Policy") -> None:
-    say("Loosest permission mode: ", (policy.max_permission_mode or "no limit", "bold"))
-    for provider, tools in policy.disabled_tools.items():
-        say(f"Disabled on {provider}: ", (", ".join(tools), "bold"))
-    if policy.require_sandbox:
-        say("Every session must run in a sandbox.")
-    if policy.allowed_providers is not None:
-        say("Allowed providers: ", (", ".join(policy.allowed_providers) or "none", "bold"))
-    warn(policy.warnings)
-    if policy.unconfirmed_sessions:
-        say((f"Sessions that have not confirmed yet: {policy.unconfirmed_sessions}", "yellow"))

@@ -1,4 +1,4 @@
-"""Agent definitions in YAML, JSON or TOML."""
+"""The files that `apply` takes: definitions in YAML, JSON or TOML."""
 
 import json
 import re
@@ -12,15 +12,18 @@ from pydantic import ValidationError, field_validator
 
 from midflight.cli.options import decode, stdin
 from midflight.errors import MidflightError
-from midflight.types import AgentDefinition, Name, Request
+from midflight.types import AgentDefinition, Name
+from midflight.types.fleet import Definitions
 from midflight.validation import describe
 
 _YAML_TAG = "tag:yaml.org,2002:"
-_SHAPE = "`agents: {NAME: {provider, config: {KEY: VALUE}}}`"
 _PLAIN_WORDS = {
-    "extra_forbidden": f"not a key of {_SHAPE}",
-    "model_type": "expected a mapping with `provider` and `config`",
+    "extra_forbidden": "no such key here; `midflight apply --help` shows the form",
+    "float_type": "expected a number, such as 12.50",
 }
+_AMOUNT = re.compile(r"[0-9]*\.[0-9]+")
+# Null means "all" for these, and a key with nothing after it looks like "none".
+_LISTS_OF_ALLOWED = ("agents", "repositories", "allowed_providers", "allowed_models")
 
 
 class _Definition(AgentDefinition):
@@ -32,8 +35,8 @@ class _Definition(AgentDefinition):
         return provider.strip() if isinstance(provider, str) else provider
 
 
-class _AgentFile(Request):
-    agents: dict[Name, _Definition]
+class _File(Definitions):
+    agents: dict[Name, _Definition] | None = None  # type: ignore[assignment]
 
 
 class _Loader(yaml.SafeLoader):
@@ -44,14 +47,24 @@ class _Loader(yaml.SafeLoader):
     def compose_mapping_node(self, anchor: dict[Any, yaml.Node]) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen: set[Hashable] = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.tag == _YAML_TAG + "merge":
                 continue
             if key.value in seen:
                 raise ValueError(f"line {key.start_mark.line + 1}: {key.value!r} is given twice")
             seen.add(key.value)
             key.tag = _YAML_TAG + "str"
+            if isinstance(value, yaml.ScalarNode) and value.style is None:
+                _read_unquoted(key, value)
         return node
+
+
+def _read_unquoted(key: yaml.ScalarNode, value: yaml.ScalarNode) -> None:
+    if key.value == "budget_usd" and _AMOUNT.fullmatch(value.value):
+        value.tag = _YAML_TAG + "float"
+    elif key.value in _LISTS_OF_ALLOWED and not value.value:
+        line = key.start_mark.line + 1
+        raise ValueError(f"line {line}: {key.value} is empty; list some, or leave the key out")
 
 
 for _tag, _pattern in {
@@ -79,24 +92,58 @@ _PARSERS: dict[str, Callable[[bytes], Any]] = {
 }
 
 
-def read_agents(paths: list[Path], file_format: str | None = None) -> dict[str, AgentDefinition]:
-    """The agents of all the files. The suffix gives a file's format; the default is YAML."""
-    agents = (agent for path in paths for agent in _read(path, file_format).items())
+def files_in(paths: list[Path]) -> tuple[list[Path], list[Path]]:
+    """The files to read, and those in a folder that are not in a known format."""
+    wanted, skipped = [], []
+    for path in paths:
+        if str(path) == "-" or not path.is_dir():
+            wanted.append(path)
+            continue
+        inside = _walk(path)
+        if not (known := [file for file in inside if _format_of(file) in _PARSERS]):
+            raise MidflightError(f"{path} holds no YAML, JSON or TOML file. Nothing was changed.")
+        wanted += known
+        skipped += [file for file in inside if file not in known]
+    return wanted, skipped
+
+
+def _walk(folder: Path) -> list[Path]:
+    """Hidden files are editors' and Git's. An unreadable folder must not look like an empty one."""
     try:
-        return _without_repeats(agents)
-    except ValueError as error:
-        raise MidflightError(f"Agent {error}, in different files.") from None
+        shown = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        return [file for entry in shown for file in (_walk(entry) if entry.is_dir() else [entry])]
+    except OSError as error:
+        raise MidflightError(f"{folder}: {error.strerror}. Nothing was changed.") from None
 
 
-def _read(path: Path, file_format: str | None) -> dict[str, _Definition]:
-    parse = _PARSERS.get(file_format or path.suffix.lower().lstrip("."), _PARSERS["yaml"])
+def _format_of(path: Path) -> str:
+    return path.suffix.lower().lstrip(".").replace("yml", "yaml")
+
+
+def read_definitions(paths: list[Path], file_format: str | None = None) -> Definitions:
+    """Those of all the files. The suffix gives a file's format; the default is YAML."""
+    merged: dict[str, Any] = {}
+    sources: dict[str, Path] = {}
+    for path in paths:
+        for section, found in _read(path, file_format):
+            if found is None:
+                continue
+            named = isinstance(found, dict)
+            for what in [f"{section}: {name!r}" for name in found] if named else [section]:
+                if what in sources:
+                    raise MidflightError(f"{what} is given twice, in {sources[what]} and {path}.")
+                sources[what] = path
+            merged[section] = merged.get(section, {}) | found if named else found
+    return Definitions(**merged)
+
+
+def _read(path: Path, file_format: str | None) -> Definitions:
+    parse = _PARSERS.get(file_format or _format_of(path), _PARSERS["yaml"])
     try:
         document = parse(stdin().read() if str(path) == "-" else path.read_bytes())
-        if not isinstance(document, dict):
-            raise ValueError(f"expected {_SHAPE}")
-        agents = _AgentFile.model_validate(document).agents
+        definitions = _File.model_validate(document if isinstance(document, dict) else {})
         json.dumps(document)  # TOML dates and YAML's tagged values are not config
-        return agents
+        return definitions
     except OSError as error:
         problem = str(error.strerror)
     except ValidationError as error:

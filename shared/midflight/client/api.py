@@ -6,20 +6,24 @@ from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
 from midflight import types
+from midflight.client.access import AccessCalls
 from midflight.client.address import find_address
+from midflight.client.agents import AgentCalls
 from midflight.client.calling import call, streaming_call
 from midflight.client.http import Http, path, present
+from midflight.client.limits import LimitCalls
 from midflight.client.repositories import RepositoryCalls
 from midflight.client.session import SessionApi
 from midflight.client.sign_ins import SignInCalls
 from midflight.client.transport import Transport
 from midflight.types import Config, Page, When
+from midflight.types.failures import Failure
 
 Handle = TypeVar("Handle", bound=SessionApi)
 Selection = types.Selector | dict[str, Any]
 
 
-class Api(RepositoryCalls, SignInCalls, Generic[Handle]):
+class Api(AccessCalls, AgentCalls, LimitCalls, RepositoryCalls, SignInCalls, Generic[Handle]):
     _transport_type: type[Transport]
     _session_type: type[Handle]
 
@@ -132,67 +136,6 @@ class Api(RepositoryCalls, SignInCalls, Generic[Handle]):
         body = {"selector": selector}
         return await self._http.fetch(types.Interrupts, "POST", path("interrupts"), body)
 
-    # Agents
-
-    @call
-    async def create_agent(
-        self,
-        name: str,
-        provider: str | None = None,
-        *,
-        config: Config | None = None,
-        idempotency_key: str | None = None,
-    ) -> types.Agent:
-        body = present(name=name, provider=provider, config=config)
-        return await self._http.create(types.Agent, path("agents"), body, idempotency_key)
-
-    @call
-    async def agents(self) -> list[types.Agent]:
-        return await self._http.collect(Page[types.Agent], path("agents"))
-
-    @call
-    async def agent(self, name: str) -> types.Agent:
-        return await self._http.fetch(types.Agent, "GET", path("agents", name))
-
-    @call
-    async def configure_agent(
-        self,
-        name: str,
-        patch: Mapping[str, Any] | None = None,
-        /,
-        *,
-        when: When = "auto",
-        if_match: str | None = None,
-        **keys: Any,
-    ) -> types.EditedAgent:
-        """Change an agent's config keys. Its open sessions follow."""
-        route, body = path("agents", name, "config"), {**(patch or {}), **keys}
-        options = {"query": {"when": when}, "headers": {"If-Match": if_match}}
-        return await self._http.fetch(types.EditedAgent, "PATCH", route, body, **options)
-
-    @call
-    async def agent_revisions(self, name: str) -> list[types.AgentRevision]:
-        route = path("agents", name, "revisions")
-        return await self._http.collect(Page[types.AgentRevision], route)
-
-    @call
-    async def delete_agent(self, name: str, *, if_match: str | None = None) -> None:
-        """Delete an agent, which invalidates its open sessions."""
-        await self._http.send("DELETE", path("agents", name), headers={"If-Match": if_match})
-
-    @call
-    async def apply(
-        self,
-        agents: Mapping[str, types.AgentDefinition | dict[str, Any]],
-        *,
-        dry_run: bool = False,
-        when: When = "auto",
-        idempotency_key: str | None = None,
-    ) -> types.Applied:
-        """Store whole agent definitions, all or none."""
-        body = {"agents": agents, "dry_run": dry_run, "when": when}
-        return await self._http.create(types.Applied, path("apply"), body, idempotency_key)
-
     # Rollouts
 
     @call
@@ -268,62 +211,6 @@ class Api(RepositoryCalls, SignInCalls, Generic[Handle]):
     async def _steer(self, rollout_id: str, action: str) -> types.Rollout:
         return await self._http.fetch(types.Rollout, "POST", path("rollouts", rollout_id, action))
 
-    # Secrets, policy and tokens
-
-    @call
-    async def set_secret(self, name: str, value: str) -> types.Secret:
-        return await self._http.fetch(types.Secret, "PUT", path("secrets", name), {"value": value})
-
-    @call
-    async def secrets(self) -> list[types.Secret]:
-        return await self._http.collect(Page[types.Secret], path("secrets"))
-
-    @call
-    async def secret(self, name: str) -> types.Secret:
-        """A secret's version and stale sessions, never its value."""
-        return await self._http.fetch(types.Secret, "GET", path("secrets", name))
-
-    @call
-    async def delete_secret(self, name: str) -> None:
-        await self._http.send("DELETE", path("secrets", name))
-
-    @call
-    async def policy(self) -> types.Policy:
-        return await self._http.fetch(types.Policy, "GET", path("policy"))
-
-    @call
-    async def set_policy(
-        self,
-        *,
-        max_permission_mode: str | None = None,
-        disabled_tools: Mapping[str, list[str]] | None = None,
-        require_sandbox: bool | None = None,
-        allowed_providers: list[str] | Literal["all"] | None = None,
-        if_match: str | None = None,
-    ) -> types.Policy:
-        """Replace the cluster's limits. If left out, the first two are lifted and the rest stay."""
-        body = present(require_sandbox=require_sandbox, allowed_providers=allowed_providers)
-        body |= {"max_permission_mode": max_permission_mode, "disabled_tools": disabled_tools}
-        if allowed_providers == "all":
-            body["allowed_providers"] = None
-        headers = {"If-Match": if_match}
-        return await self._http.fetch(types.Policy, "PUT", path("policy"), body, headers=headers)
-
-    @call
-    async def create_token(
-        self, name: str, role: types.Role, *, idempotency_key: str | None = None
-    ) -> types.IssuedToken:
-        body = {"name": name, "role": role}
-        return await self._http.create(types.IssuedToken, path("tokens"), body, idempotency_key)
-
-    @call
-    async def tokens(self) -> list[types.Token]:
-        return await self._http.collect(Page[types.Token], path("tokens"))
-
-    @call
-    async def revoke_token(self, id_or_name: str) -> None:
-        await self._http.send("DELETE", path("tokens", id_or_name))
-
     # The cluster
 
     @call
@@ -366,6 +253,21 @@ class Api(RepositoryCalls, SignInCalls, Generic[Handle]):
         """Usage by `session`, `agent`, `model`, `provider` or `label:KEY`."""
         start = since.astimezone().isoformat() if since else None
         return await self._http.collect(Page[types.UsageRow], path("usage"), by=by, since=start)
+
+    @call
+    async def failures(
+        self,
+        *,
+        agent: str | None = None,
+        created_by: str | None = None,
+        team: str | None = None,
+        since: datetime | None = None,
+        limit: int | None = 100,
+    ) -> list[Failure]:
+        """The failed turns of every session, newest first."""
+        start = since.astimezone().isoformat() if since else None
+        wanted = {"agent": agent, "created_by": created_by, "team": team, "since": start}
+        return await self._http.collect(Page[Failure], path("failures"), limit, **wanted)
 
     @call
     async def audit(

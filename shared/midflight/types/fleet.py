@@ -1,14 +1,17 @@
-"""Agents, secrets and the policy."""
+"""Agents, secrets, the policy and teams."""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from midflight import patterns
 from midflight.types.common import Change, Name, Request, When
 from midflight.types.config import Config
+from midflight.types.repositories import RepositoryRequest
 from midflight.types.values import Word
+
+_Names = Annotated[list[Name], Field(max_length=1000)]
 
 
 class AgentRequest(Request):
@@ -53,28 +56,6 @@ class AgentDefinition(Request):
     config: Config = {}
 
 
-class ApplyRequest(Request):
-    """Whole agent definitions, stored all or none. Agents not named are left alone."""
-
-    agents: dict[Name, AgentDefinition]
-    dry_run: bool = False
-    when: When = "auto"
-
-
-class AppliedAgent(BaseModel):
-    name: str
-    action: str = Field(description="`created`, `updated` or `unchanged`.")
-    revision: int
-    diff: dict[str, Change]
-    warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
-    conflicts: list[Conflict] = Field(description="The first 100.")
-
-
-class Applied(BaseModel):
-    items: list[AppliedAgent]
-    dry_run: bool
-
-
 class SecretRequest(Request):
     value: Annotated[str, StringConstraints(pattern=patterns.FILLED_TEXT, max_length=65536)]
 
@@ -115,3 +96,69 @@ class Policy(BaseModel):
     warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
     unconfirmed_sessions: int
     etag: str = Field(description="The value for `If-Match`.")
+
+
+class TeamRequest(PolicyRequest):
+    """A whole team: unlike in the policy, every limit that is left out is lifted."""
+
+    _only_read: ClassVar[tuple[str, ...]] = (*PolicyRequest._only_read, "name", "spent_usd")
+
+    agents: _Names | None = Field(
+        None, description="Each session must be of one of these. Null allows any, or none."
+    )
+    repositories: _Names | None = Field(None, description="Null allows every repository.")
+    max_running: Annotated[int, Field(strict=True, ge=0, le=1_000_000)] | None = Field(
+        None, description="The most turns that run at once. Others wait."
+    )
+    budget_usd: Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)] | None = None
+    budget_period: Literal["day", "month"] = "month"
+
+
+class Team(Policy):
+    name: str
+    agents: list[str] | None
+    repositories: list[str] | None
+    max_running: int | None
+    budget_usd: float | None
+    budget_period: str
+    spent_usd: float = Field(description="In the present `budget_period`.")
+
+
+class Definitions(Request):
+    """What an `apply` file holds. Each is whole: what it leaves out is removed or lifted."""
+
+    agents: dict[Name, AgentDefinition] | None = None
+    teams: dict[Name, TeamRequest] | None = None
+    repositories: dict[Name, RepositoryRequest] | None = None
+    policy: PolicyRequest | None = None
+
+    @model_validator(mode="after")
+    def _refuse_empty(self) -> Self:
+        if all(getattr(self, section) is None for section in Definitions.model_fields):
+            raise ValueError("expected `agents`, `teams`, `repositories` or `policy`")
+        return self
+
+
+class ApplyRequest(Definitions):
+    """Definitions, stored all or none."""
+
+    prune: bool = Field(False, description="In each section given, delete what it does not name.")
+    dry_run: bool = False
+    when: When = "auto"
+
+
+class AppliedAgent(BaseModel):
+    """What became of one definition, of any `kind`."""
+
+    kind: str = Field("agent", description="`agent`, `team`, `repository` or `policy`.")
+    name: str
+    action: str = Field(description="`created`, `updated`, `unchanged` or `deleted`.")
+    revision: int = Field(description="0 for a repository, and for what was deleted.")
+    diff: dict[str, Change]
+    warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
+    conflicts: list[Conflict] = Field(description="The first 100.")
+
+
+class Applied(BaseModel):
+    items: list[AppliedAgent]
+    dry_run: bool

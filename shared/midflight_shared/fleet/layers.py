@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
-from midflight.types import Change, Policy, PolicyRequest
+from midflight.types import Policy, PolicyRequest
 from midflight_shared.access.callers import Caller
 from midflight_shared.errors import InvalidConfig
 from midflight_shared.rules.keys import MODE_LIMIT, parse_value, warnings_of
@@ -32,26 +32,18 @@ def lock_limits(tx: Tx) -> ClusterRow:
 def layer_view(tx: Tx, layer: LimitColumns, etag: str, *governed: ColumnElement[bool]) -> Policy:
     live = tx.all(SessionRow, _LIVE.where(*governed))
     found = {
-        "warnings": _warnings(tx.settings, layer),
+        "warnings": warnings_about(tx.settings, layer),
         "unconfirmed_sessions": sum(_may_exceed(tx, layer, session) for session in live),
         "etag": etag,
     }
     return Policy.model_validate(columns_of(layer) | found)
 
 
-def changes_to(layer: LimitColumns, columns: dict[str, Any]) -> dict[str, Change]:
-    return {
-        name: Change(before=getattr(layer, name), after=value)
-        for name, value in columns.items()
-        if value != getattr(layer, name)
-    }
-
-
 def stamp(tx: Tx, caller: Caller, layer: LimitColumns) -> dict[str, Any]:
     return {"revision": layer.revision + 1, "updated_by": caller.name, "updated_at": tx.now}
 
 
-def _warnings(settings: Settings, layer: LimitColumns) -> dict[str, str]:
+def warnings_about(settings: Settings, layer: LimitColumns) -> dict[str, str]:
     return {
         f"{key}.{provider}": warning
         for provider, names in layer.disabled_tools.items()

@@ -3,7 +3,7 @@
 from sqlalchemy import exists, select
 
 from midflight.types import Selector
-from midflight.types.teams import Offboarded
+from midflight.types.leaving import Offboarded
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
 from midflight_shared.access.tokens import ADMIN, revoke_where

@@ -5,12 +5,12 @@ from typing import Any
 from sqlalchemy import Table, delete, select
 
 from midflight.types import Page
-from midflight.types.teams import Team, TeamRequest
+from midflight.types.fleet import Team, TeamRequest
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, require_match
 from midflight_shared.errors import NotFound
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
-from midflight_shared.fleet.layers import checked, layer_view, lock_limits, stamp
+from midflight_shared.fleet.layers import checked, layer_view, lock_limits, stamp, warnings_about
 from midflight_shared.node import Node
 from midflight_shared.sessions.limits import TEAM
 from midflight_shared.store.paging import Window, page_of, read_page
@@ -28,10 +28,16 @@ def _etag(team: TeamRow) -> str:
 
 def team_view(tx: Tx, team: TeamRow) -> Team:
     layer = layer_view(tx, team, _etag(team), SESSIONS.c.team == team.name)
+    own = {"warnings": team_warnings(tx, team), "spent_usd": 0}
+    return Team.model_validate({**columns_of(team), **dict(layer), **own})
+
+
+def team_warnings(tx: Tx, team: TeamRow) -> dict[str, str]:
+    warnings = warnings_about(tx.settings, team)
     for table, names in ((AGENTS, team.agents), (REPOSITORIES, team.repositories)):
         if missing := _missing(tx, table, names):
-            layer.warnings[table.name] = f"Stored, but these do not exist: {', '.join(missing)}."
-    return Team.model_validate({**columns_of(team), **dict(layer), "spent_usd": 0})
+            warnings[table.name] = f"Stored, but these do not exist: {', '.join(missing)}."
+    return warnings
 
 
 def _missing(tx: Tx, table: Table, names: list[str] | None) -> list[str]:

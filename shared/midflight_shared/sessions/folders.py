@@ -4,16 +4,21 @@ import os
 import re
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import Text, cast, select
 
 from midflight_shared.access.callers import Caller
 from midflight_shared.access.roles import Permission
 from midflight_shared.cluster.lookups import Lookups
+from midflight_shared.sessions.limits import allows, names_seen
 from midflight_shared.settings import Settings
+from midflight_shared.store.tables.fleet import AGENTS
 from midflight_shared.store.tables.sessions import SESSIONS
 from midflight_shared.store.unit import Tx
 
 _OWN_FOLDER = re.compile(r"ses_[0-9a-f]{25}")
+_CHOSEN_FOLDERS = select(SESSIONS.c.overrides).where(
+    SESSIONS.c.closed_at.is_(None), cast(SESSIONS.c.overrides, Text).contains('"workspace"')
+)
 
 
 def own_workspace(settings: Settings, session_id: str) -> str:
@@ -34,6 +39,8 @@ def check_workspace(tx: Tx, lookups: Lookups, caller: Caller, given: str, own: s
             raise ValueError(f"{given} holds other sessions' folders; choose a folder inside it")
         if _overlaps_data(tx.settings, folder):
             raise ValueError(f"{given} holds the server's own files")
+        if caller.team and _is_another_teams(tx, caller, folder):
+            raise ValueError(f"{given} is, holds or lies in a folder of another team")
     if not (exists or folder == roots[0]):
         raise ValueError(f"{given} is not a folder")
     return str(folder)
@@ -44,12 +51,28 @@ def _real_folder(path: str) -> tuple[Path, bool]:
 
 
 def _belongs_to_another(tx: Tx, caller: Caller, folder: Path) -> bool:
-    """Whether it lies in the own folder of a session that the caller did not create."""
+    """Whether it lies in the own folder of a session that the caller does not see."""
     ids = {part.lower() for part in folder.parts if _OWN_FOLDER.fullmatch(part.lower())}
-    theirs = select(SESSIONS.c.id).where(
-        SESSIONS.c.id.in_(ids), SESSIONS.c.created_by == caller.name
-    )
+    theirs = select(SESSIONS.c.id).where(SESSIONS.c.id.in_(ids), caller.visible_sessions())
     return bool(ids and ids.difference(tx.connection.scalars(theirs)))
+
+
+def _is_another_teams(tx: Tx, caller: Caller, folder: Path) -> bool:
+    """A folder is a team's if one of its agents names it, or one of its open sessions does."""
+    usable = names_seen(tx, caller, "agents")
+    ours: list[Path] = []
+    theirs: list[Path] = []
+    for name, config in tx.connection.execute(select(AGENTS.c.name, AGENTS.c.config)):
+        if "workspace" in config:
+            (ours if allows(usable, name) else theirs).append(Path(config["workspace"]))
+    if folder in ours:
+        return False
+    chosen = tx.connection.scalars(_CHOSEN_FOLDERS.where(SESSIONS.c.team != caller.team))
+    theirs += [Path(own["workspace"]) for own in chosen if "workspace" in own]
+    if any(other.is_relative_to(folder) for other in theirs):
+        return True
+    around = [other for other in (*ours, *theirs) if folder.is_relative_to(other)]
+    return bool(around) and max(around, key=lambda other: len(other.parts)) not in ours
 
 
 def _overlaps_data(settings: Settings, folder: Path) -> bool:
