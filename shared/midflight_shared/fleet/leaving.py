@@ -6,6 +6,7 @@ from midflight.types import Selector
 from midflight.types.leaving import Offboarded
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
+from midflight_shared.access.people import shut_out
 from midflight_shared.access.tokens import ADMIN, revoke_where
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.fleet.emergency_stop import interrupt_selection
@@ -27,7 +28,7 @@ async def offboard(node: Node, caller: Caller, name: str) -> Offboarded:
 
     def end_access(tx: Tx) -> tuple[int, bool, list[str]]:
         revoked = revoke_where(tx, caller, TOKENS.c.name == name)
-        signed_out = False
+        signed_out = shut_out(tx, caller.name, name)
         paused = _pause_rollouts(tx, caller, name)
         has_sessions = select(exists().where(SESSIONS.c.created_by == name))
         if not (revoked or signed_out or paused or tx.connection.scalar(has_sessions)):

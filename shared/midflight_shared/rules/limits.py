@@ -53,6 +53,9 @@ def clamp(config: Config, limits: Limits, traits: Traits) -> Config:
         clamped["sandbox"] = True
     if limits.budget_usd is not None:
         clamped["budget_usd"] = _least(config.get("budget_usd"), limits.budget_usd)
+    small = traits.default_small_model
+    if small and "model" in config and limits.models.why_not(small):
+        clamped.setdefault("small_model", config["model"])
     return clamped
 
 
