@@ -28,6 +28,7 @@ from midflight_api.context import (
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions import clients, lifecycle, naming
 from midflight_shared.sessions.edits import reconfigure
+from midflight_shared.sessions.purge import purge_session
 
 router = v1_router("sessions")
 
@@ -113,9 +114,12 @@ async def update_session(
 
 
 @router.delete("/sessions/{session_id}", status_code=204)
-async def close_session(session_id: str, context: CanWork, client_id: ClientId = None) -> None:
-    """Close a session, ending its turns and its process. The transcript stays."""
-    await lifecycle.close_session(context.node, context.caller, session_id, client_id)
+async def close_session(
+    session_id: str, context: CanWork, purge: bool = False, client_id: ClientId = None
+) -> None:
+    """Close a session, ending its turns and its process. Unless `purge`, the transcript stays."""
+    end = purge_session if purge else lifecycle.close_session
+    await end(context.node, context.caller, session_id, client_id)
 
 
 @router.patch("/sessions/{session_id}/config")

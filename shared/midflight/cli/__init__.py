@@ -12,6 +12,9 @@ from midflight.cli import (
     chat,
     config,
     doctor,
+    failures,
+    leaving,
+    limits,
     login,
     rollout,
     server,
@@ -31,7 +34,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (server, chat, sessions, config, agents, rollout, status, doctor, admin, login):
+for commands in (
+    server,
+    chat,
+    sessions,
+    config,
+    agents,
+    rollout,
+    status,
+    doctor,
+    admin,
+    login,
+    failures,
+    leaving,
+    limits,
+):
     commands.register(app)
 
 

@@ -63,12 +63,16 @@ from midflight.types.fleet import (
     AppliedAgent,
     ApplyRequest,
     Conflict,
+    Definitions,
     EditedAgent,
     Policy,
     PolicyRequest,
     Secret,
     SecretRequest,
+    Team,
+    TeamRequest,
 )
+from midflight.types.leaving import Offboarded
 from midflight.types.operations import AuditEntry, Overview, Readiness, UsageRow, Worker
 from midflight.types.providers import KeyInfo, Model, Models, Provider, ProviderStatus
 from midflight.types.repositories import (
@@ -113,7 +117,6 @@ from midflight.types.sign_in import (
     SignInPage,
     SignInRequest,
 )
-from midflight.types.teams import Offboarded, Team, TeamRequest
 from midflight.types.turns import (
     Approval,
     ApprovalAnswer,
@@ -157,6 +160,7 @@ __all__ = [
     "ContextLost",
     "CreatedSession",
     "Decision",
+    "Definitions",
     "Diff",
     "EditedAgent",
     "Event",

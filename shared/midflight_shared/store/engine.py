@@ -83,6 +83,7 @@ def _set_up_sqlite(engine: Engine, timeout: float) -> None:
         connection.execute(f"PRAGMA busy_timeout={_milliseconds(timeout)}")
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute("PRAGMA synchronous=NORMAL")
+        connection.execute("PRAGMA secure_delete=ON")  # or a purge would leave text in free pages
 
 
 def _set_up_postgresql(engine: Engine, timeout: float, settings: Settings) -> None:
