@@ -12,16 +12,19 @@ from uuid import uuid4
 from midflight import types
 from midflight.client.calling import Awaiting, Blocking, call, streaming_call
 from midflight.client.events import Frames, Lines, SessionEvent
+from midflight.client.files import FileCalls
 from midflight.client.http import Http, is_outage, parse, path, present
 from midflight.client.repositories import CheckoutCalls
 from midflight.errors import ApiError, MidflightError, TurnTimeout, Unreachable
+from midflight.types.turns import Steer
 
 Prompt = str | list[dict[str, Any]]
+Schema = Mapping[str, Any]
 CLIENT_ID = "Midflight-Client-Id"
 LONGEST_POLL_SECONDS = 20  # well below the silence at which proxies give up
 
 
-class SessionApi(CheckoutCalls):
+class SessionApi(CheckoutCalls, FileCalls):
     """The calls on one session. `cursor` is the id of the last event that `events` delivered."""
 
     def __init__(self, http: Http, session_id: str, client_id: str | None = None) -> None:
@@ -73,23 +76,41 @@ class SessionApi(CheckoutCalls):
         )
 
     @call
-    async def submit(self, prompt: Prompt, *, idempotency_key: str | None = None) -> types.Turn:
+    async def submit(
+        self,
+        prompt: Prompt,
+        *,
+        idempotency_key: str | None = None,
+        output_schema: Schema | None = None,
+    ) -> types.Turn:
         """Queue a prompt, and return as soon as it is accepted."""
-        return await self._submit(prompt, idempotency_key)
+        return await self._submit(prompt, idempotency_key, output_schema)
 
     @call
     async def prompt(
-        self, prompt: Prompt, *, idempotency_key: str | None = None, timeout: float | None = None
+        self,
+        prompt: Prompt,
+        *,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+        output_schema: Schema | None = None,
     ) -> types.Turn:
-        """Queue a prompt, and `wait` for the turn. Its `status` says how it ended."""
-        return await self._wait(await self._submit(prompt, idempotency_key), timeout)
+        """Queue a prompt, and `wait` for the turn. Its `status` says how it ended.
+
+        With a JSON Schema as `output_schema`, a completed turn's `output` is a value that fits.
+        """
+        return await self._wait(await self._submit(prompt, idempotency_key, output_schema), timeout)
 
     @streaming_call
     async def stream(
-        self, prompt: Prompt, *, idempotency_key: str | None = None
+        self,
+        prompt: Prompt,
+        *,
+        idempotency_key: str | None = None,
+        output_schema: Schema | None = None,
     ) -> AsyncGenerator[SessionEvent, None]:
         """Queue a prompt when iteration starts, and yield its events up to `turn.ended`."""
-        turn = await self._submit(prompt, idempotency_key)
+        turn = await self._submit(prompt, idempotency_key, output_schema)
         async with aclosing(self._follow(turn)) as events:
             async for event in events:
                 yield event
@@ -148,6 +169,14 @@ class SessionApi(CheckoutCalls):
         await self._http.send("DELETE", self._path("turns", turn_id))
 
     @call
+    async def steer(
+        self, turn_id: str, prompt: Prompt, *, idempotency_key: str | None = None
+    ) -> Steer:
+        """Tell a running turn more. If the model never gets it, `steer.undelivered` says so."""
+        route = self._path("turns", turn_id, "steer")
+        return await self._http.create(Steer, route, {"prompt": prompt}, idempotency_key)
+
+    @call
     async def interrupt(self, turn_id: str | None = None) -> types.Interrupted:
         """Stop that turn unless it has ended, or else the current one. Other turns still run."""
         body = present(turn_id=turn_id) or None
@@ -191,17 +220,17 @@ class SessionApi(CheckoutCalls):
         self.client_id = attachment.client_id
         return attachment
 
-    async def _submit(self, prompt: Prompt, key: str | None) -> types.Turn:
-        key = key or uuid4().hex
+    async def _submit(self, prompt: Prompt, key: str | None, schema: Schema | None) -> types.Turn:
+        key, body = key or uuid4().hex, {"prompt": prompt, **present(output_schema=schema)}
         try:
-            return await self._submit_healing(prompt, key)
+            return await self._submit_healing(body, key)
         except MidflightError as error:
             own = copy(error)  # prompts that share a failed resume share its error too
             own.idempotency_key = key
             raise own from error.__cause__
 
-    async def _submit_healing(self, prompt: Prompt, key: str) -> types.Turn:
-        post = partial(self._post_turn, prompt, key)
+    async def _submit_healing(self, body: dict[str, Any], key: str) -> types.Turn:
+        post = partial(self._post_turn, body, key)
         sent = self.client_id
         try:
             return await post(sent)
@@ -215,11 +244,11 @@ class SessionApi(CheckoutCalls):
         if self.client_id == refused:  # otherwise the refusal is a late one
             await self._resume(None)
 
-    async def _post_turn(self, prompt: Prompt, key: str, client_id: str | None) -> types.Turn:
+    async def _post_turn(self, body: dict[str, Any], key: str, client_id: str | None) -> types.Turn:
         headers = {"Idempotency-Key": key, CLIENT_ID: client_id}
         return await self._http.persist(
             lambda: self._http.fetch(
-                types.Turn, "POST", self._path("turns"), {"prompt": prompt}, headers=headers
+                types.Turn, "POST", self._path("turns"), body, headers=headers
             ),
             through=lambda error: isinstance(error, Unreachable),
         )
