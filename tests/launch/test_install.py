@@ -43,7 +43,7 @@ def assert_demo_proved_it(result, folder):
     assert said.index("I hold model demo-small") < said.index(
         "I hold model demo-large, effort high"
     )
-    assert said.count("my ship is called Kestrel") == 2  # the prompt, and the agent's quotation
+    assert said.count("my ship is called Kestrel") == 3  # the prompt, and each provider's quotation
     eventually(lambda: not processes_under(folder), what="the demo's processes to end")
 
 

@@ -59,7 +59,7 @@ def outcome_rows(patch: "Config", result: "Reconfigured") -> list[list[Part | No
         "failed": result.failed,
     }
     # The stored value differs from the one sent when it was respelt, inherited or clamped.
-    stored = result.session.config
+    stored = {"provider": result.session.provider, **result.session.config}
     return [
         [
             key,
@@ -76,6 +76,8 @@ def config_rows(session: "Session") -> list[list[Part | None]]:
     held = {**session.observed.defaults, **session.observed.config} if session.observed else {}
 
     def source(key: str) -> str:
+        if session.on_fallback and key in ("provider", "model"):
+            return "fallback"
         if key in session.overrides:
             return "session" if session.overrides[key] == session.config.get(key) else "limit"
         return (

@@ -40,11 +40,18 @@ def _parse_value(key: str, text: str, schema: dict[str, Any]) -> Any:
     if kind == "string":
         return text
     if kind == "array" and not text.lstrip().startswith("["):
-        return split_list(text)
+        names = split_list(text)
+        return list(map(_fallback_entry, names)) if key == "fallback" else names
     try:
         return json.loads(text.lower() if kind == "boolean" else text)
     except (ValueError, RecursionError):
         raise typer.BadParameter(f"{key} takes {_wanted(schema)}.") from None
+
+
+def _fallback_entry(word: str) -> dict[str, str]:
+    """`MODEL`, or `MODEL@PROVIDER`. A model's id often holds a `/` or a `:`."""
+    model, at, provider = word.rpartition("@")
+    return {"provider": provider.strip(), "model": model.strip()} if at else {"model": word}
 
 
 def _wanted(schema: dict[str, Any]) -> str:

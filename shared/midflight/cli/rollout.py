@@ -29,6 +29,8 @@ Sessions = Annotated[
     list[str] | None,
     typer.Option("--session", "-s", help="Repeatable.", autocompletion=options.complete_session),
 ]
+CreatedBy = Annotated[str | None, typer.Option(help="Only the sessions that this person made.")]
+Team = Annotated[str | None, typer.Option(help="Only this team's sessions.")]
 Everything = Annotated[bool, typer.Option("--all", help="Select every open session.")]
 Detach = Annotated[bool, typer.Option("--detach", "-d", help="Do not wait for the result.")]
 
@@ -47,6 +49,8 @@ def start(
     label: options.Labels = None,
     agent: options.Agent = None,
     provider: options.Provider = None,
+    created_by: CreatedBy = None,
+    team: Team = None,
     session: Sessions = None,
     everything: Everything = False,
     canary: Annotated[
@@ -63,7 +67,8 @@ def start(
     """
     patch = read_patch(settings)
     client = connect()
-    selector = _selector(client, label, agent, provider, session, everything)
+    named = {"agent": agent, "provider": provider, "created_by": created_by, "team": team}
+    selector = _selector(client, label, named, session, everything)
     if dry_run:
         _report_preview(client.preview_rollout(selector, patch, canary=canary, when=when), as_json)
     else:
@@ -137,6 +142,8 @@ def stop(
     label: options.Labels = None,
     agent: options.Agent = None,
     provider: options.Provider = None,
+    created_by: CreatedBy = None,
+    team: Team = None,
     session: Sessions = None,
     everything: Everything = False,
     as_json: Json = False,
@@ -146,7 +153,8 @@ def stop(
     Exits with 1 if a worker has not confirmed, or if the selector matches nothing.
     """
     client = connect()
-    stopped = client.interrupt_all(_selector(client, label, agent, provider, session, everything))
+    named = {"agent": agent, "provider": provider, "created_by": created_by, "team": team}
+    stopped = client.interrupt_all(_selector(client, label, named, session, everything))
     if as_json:
         print_json(stopped)
     else:
@@ -165,17 +173,17 @@ def _require_matches(total: int, everything: bool) -> None:
 def _selector(
     client: "Client",
     labels: list[str] | None,
-    agent: str | None,
-    provider: str | None,
+    named: dict[str, str | None],
     sessions: list[str] | None,
     everything: bool,
 ) -> dict[str, Any]:
-    if not (labels or agent or provider or sessions or everything):
-        raise typer.BadParameter("Select with --label, --agent, --provider, --session or --all.")
+    if not (labels or any(named.values()) or sessions or everything):
+        raise typer.BadParameter(
+            "Select with --label, --agent, --provider, --created-by, --team, --session or --all."
+        )
     return {
         "labels": options.split_pairs(labels) or None,
-        "agent": agent,
-        "provider": provider,
+        **named,
         "ids": [options.find_session(client, start).id for start in sessions or ()] or None,
         "all": everything,
     }

@@ -1,13 +1,18 @@
 """Commands that only look: `status`, `providers`, `usage` and `audit`."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from midflight.cli import options
 from midflight.cli.options import Json, connect
 from midflight.cli.output import ago, print_json, print_table, say, shown, spent, state, tally
+
+if TYPE_CHECKING:
+    from midflight.types import Session
+
+_MOST_LISTED = 100
 
 
 def register(app: typer.Typer) -> None:
@@ -29,8 +34,12 @@ def status(as_json: Json = False) -> None:
             print_json({"url": client.url, **dict(readiness)})
         raise typer.Exit(1)
     overview, workers = client.overview(), client.workers()
+    fallen_back = [
+        s for s in client.sessions(on_fallback=True, limit=_MOST_LISTED) if s.on_fallback
+    ]
     if as_json:
-        print_json({"url": client.url, **dict(readiness), **dict(overview), "workers": workers})
+        lists = {"workers": workers, "on_fallback": fallen_back}
+        print_json({"url": client.url, **dict(readiness), **dict(overview), **lists})
     else:
         say(f"Sessions: {tally(overview.sessions)}")
         say(f"Live processes: {overview.live}, of which behind their config: {overview.drifting}")
@@ -46,7 +55,25 @@ def status(as_json: Json = False) -> None:
             ),
             empty="No workers.",
         )
+        _print_fallbacks(fallen_back)
     raise typer.Exit(0 if readiness.ready else 1)
+
+
+def _print_fallbacks(sessions: "list[Session]") -> None:
+    rows = [
+        [
+            session.id,
+            f"{why.first_choice.provider} {why.first_choice.model or ''}",
+            f"{session.provider} {session.config.get('model')}",
+            f"{why.until.astimezone():%X}",
+            shown(why.reason),
+        ]
+        for session in sessions
+        if (why := session.on_fallback)
+    ]
+    if rows:
+        say(f"\nOn a fallback: {len(rows)}{' or more' if len(rows) == _MOST_LISTED else ''}")
+        print_table(["SESSION", "FIRST CHOICE", "USING", "UNTIL", "WHY"], rows)
 
 
 def providers(

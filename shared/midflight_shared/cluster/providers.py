@@ -5,7 +5,14 @@ from midflight_shared.cluster.catalogs import Catalogs, cached_catalog, probe
 from midflight_shared.cluster.workers import roster
 from midflight_shared.errors import NotFound
 from midflight_shared.node import Node
-from midflight_shared.rules.keys import ADMIN_KEYS, KEYS, governed_key, schema_of, why_unsupported
+from midflight_shared.rules.keys import (
+    ADMIN_KEYS,
+    KEYS,
+    WORKER_KEYS,
+    governed_key,
+    schema_of,
+    why_unsupported,
+)
 from midflight_shared.rules.permissions import PERMISSION_KEYS
 from midflight_shared.rules.providers import BUILT_IN, KEYLESS_PROVIDER
 from midflight_shared.rules.providers.traits import Catalog, KeySupport, Traits
@@ -56,6 +63,8 @@ def describe_keys(traits: Traits, catalog: Catalog) -> dict[str, KeyInfo]:
 
 
 def _takes_effect(key: str, support: KeySupport) -> str:
+    if key in WORKER_KEYS:
+        return "At once"
     if support.applied == "rebuild":
         ordinary = "At the next turn, in a new process"
     else:

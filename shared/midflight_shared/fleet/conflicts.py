@@ -1,5 +1,6 @@
-"""Sessions whose own model or effort does not go with what their agent now gives them."""
+"""Sessions whose own keys do not go with what their agent now gives them."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 
@@ -7,9 +8,11 @@ from sqlalchemy import Text, bindparam, cast, or_, select
 
 from midflight.types import Config, Conflict
 from midflight_shared.cluster.catalogs import cached_catalog
+from midflight_shared.fleet.agent_switch import changed
 from midflight_shared.rules.catalog import catalog_problems
+from midflight_shared.sessions.choices import Sources
 from midflight_shared.store.tables.fleet import AgentRow
-from midflight_shared.store.tables.sessions import SESSIONS
+from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
 
 _MOST_LISTED = 100
@@ -27,6 +30,8 @@ def conflicts(tx: Tx, agent: AgentRow, changes: Config) -> list[Conflict]:
 
     It may read every session of the agent, so call it in a read.
     """
+    if changes.get("provider"):
+        return _left_behind(tx, changed(agent, changes))
     inherited = {**agent.config, **changes}
     catalog = cached_catalog(tx, agent.provider, inherited)
     if not catalog or changes.keys().isdisjoint(_PAIR):
@@ -50,3 +55,19 @@ def conflicts(tx: Tx, agent: AgentRow, changes: Config) -> list[Conflict]:
         if (why := problem(*(own.get(key, inherited.get(key)) for key in _PAIR)))
     )
     return list(islice(found, _MOST_LISTED))
+
+
+def _left_behind(tx: Tx, agent: AgentRow) -> list[Conflict]:
+    """Those that stay on their provider, since the agent's new one would drop something."""
+    column = SESSIONS.c
+    query = select(SESSIONS).where(column.agent == agent.name, column.closed_at.is_(None))
+    found = []
+    for session in tx.all(SessionRow, query.where(column.provider != agent.provider)):
+        sources = replace(Sources.of(tx, session), agent=agent)
+        follows = "provider" not in session.overrides and sources.own.provider != agent.provider
+        if follows and (problem := sources.why_left_behind()):
+            why = f"It stays on {sources.own.provider}. {': '.join(problem)}"
+            found.append(Conflict(session_id=session.id, reason=why))
+            if len(found) == _MOST_LISTED:
+                break
+    return found

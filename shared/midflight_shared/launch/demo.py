@@ -1,10 +1,12 @@
-"""`midflight demo`: change a running agent's model, and let the agent itself bear witness."""
+"""`midflight demo`: change a session's model, then its provider, and let its replies prove it."""
 
+import json
 import os
 import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -14,14 +16,17 @@ from rich.text import Text
 
 from midflight import ApiError, Client, MidflightError, SessionClient
 from midflight.local import DEFAULT_HOST
+from midflight.types import Reconfigured
 from midflight_shared.launch.addresses import unused_port
 from midflight_shared.launch.banner import own_command
 from midflight_shared.launch.cluster import Cluster, Layout, claim
-from midflight_shared.rules.providers import KEYLESS_PROVIDER
+from midflight_shared.rules.providers import BUILT_IN, KEYLESS_PROVIDER
 from midflight_shared.settings import load_settings
 
 FIRST_PROMPT = "Hello! Remember that my ship is called Kestrel."
 SECOND_PROMPT = "Which model are you now, and what did I tell you?"
+THIRD_PROMPT = "You are new here. What do you know of my ship?"
+OTHER_PROVIDER = "other-demo"
 
 console = Console(highlight=False, markup=False)
 
@@ -47,6 +52,7 @@ def _throwaway_cluster() -> Iterator[Client]:
         del os.environ[name]
     with tempfile.TemporaryDirectory(prefix="midflight-demo-") as folder:
         os.environ.update(MIDFLIGHT_DATA_DIR=folder, XDG_CACHE_HOME=folder, no_proxy=DEFAULT_HOST)
+        os.environ["MIDFLIGHT_CONFIG"] = _define_other_provider(Path(folder))
         settings, layout = load_settings(), Layout(DEFAULT_HOST, unused_port())
         with (
             claim(settings.data_dir) as lock,
@@ -55,6 +61,17 @@ def _throwaway_cluster() -> Iterator[Client]:
             cluster.start()
             with Client(layout.url, settings.admin_token_value) as client:
                 yield client
+
+
+def _define_other_provider(folder: Path) -> str:
+    """The keyless program once more, so that the two share no conversation. Returns the file."""
+    demo = BUILT_IN[KEYLESS_PROVIDER]
+    modes = (f'modes.{ours} = "{theirs}"' for ours, theirs in demo.modes.items())
+    command = f"command = {json.dumps(demo.command, ensure_ascii=False)}"
+    file = folder / "midflight.toml"
+    lines = [f"[providers.{OTHER_PROVIDER}]", 'kind = "acp"', command, *modes]
+    file.write_text("\n".join(lines), encoding="utf-8")
+    return str(file)
 
 
 def _perform(client: Client) -> dict[str, bool]:
@@ -71,10 +88,16 @@ def _perform(client: Client) -> dict[str, bool]:
 
     _heading("3. Change its model while its process runs")
     change = {"model": large.id, "effort": effort}
-    applied = _change(session, **change) or []
+    reply = _change(session, **change)
+    applied = reply.applied if reply else []
 
     _heading("4. Ask the agent")
     after = _converse(session, SECOND_PROMPT)
+
+    _heading("5. Go on with another provider, as you would from Claude Code to Codex")
+    _change(session, provider=OTHER_PROVIDER)
+    elsewhere = _converse(session, THIRD_PROMPT)
+    moved = [turn.provider for turn in session.turns()][-1] == OTHER_PROVIDER
 
     switched = small.id in before and large.id in after and small.id not in after
     return {
@@ -82,6 +105,8 @@ def _perform(client: Client) -> dict[str, bool]:
         "Its running process took the change: no restart.": set(applied) == set(change),
         "It still had the conversation: it quoted the first prompt.": FIRST_PROMPT in after,
         "The impossible change was refused with a reason, not ignored.": refused,
+        "Another provider took over, and knew the conversation.": moved
+        and FIRST_PROMPT in elsewhere,
     }
 
 
@@ -99,19 +124,21 @@ def _converse(session: SessionClient, prompt: str) -> str:
     return reply
 
 
-def _change(session: SessionClient, **patch: str) -> list[str] | None:
-    """Returns the keys that the live process confirmed, or None for a refusal."""
+def _change(session: SessionClient, **patch: str) -> Reconfigured | None:
+    """None for a refusal."""
     arguments = ", ".join(f'{key}="{value}"' for key, value in patch.items())
     console.print(f"  session.configure({arguments})", style="cyan")
     try:
-        applied = session.configure(patch).applied
+        reply = session.configure(patch)
     except ApiError as refusal:
         if refusal.code != "invalid_config":
             raise
         console.print(_indented(Text.assemble(("refused: ", "yellow"), refusal.detail)))
         return None
-    console.print(_indented(Text.assemble(("applied: ", "green"), ", ".join(applied))))
-    return applied
+    for result, keys in (("applied", reply.applied), ("deferred", reply.deferred)):
+        if keys:
+            console.print(_indented(Text.assemble((f"{result}: ", "green"), ", ".join(keys))))
+    return reply
 
 
 def _indented(content: RenderableType) -> Padding:

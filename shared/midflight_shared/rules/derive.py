@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from midflight.types import Config
-from midflight_shared.rules.keys import MODE_LIMIT
-from midflight_shared.rules.limits import Limits, clamp
+from midflight_shared.rules.keys import AGENT_KEYS, MODE_LIMIT, patched
+from midflight_shared.rules.limits import Limits, clamp, model_problem
 from midflight_shared.rules.modes import DEFAULT_MODE, LOOSEST_MODE, tightest
 from midflight_shared.rules.permissions import PERMISSION_KEYS
 from midflight_shared.rules.providers.traits import Traits
@@ -20,8 +20,9 @@ class Derived:
 def derive(
     traits: Traits, agent: Config, overrides: Config, policy: Limits, own_workspace: str
 ) -> Derived:
-    wanted = {"workspace": own_workspace, **agent, **overrides}
-    wanted.pop(MODE_LIMIT, None)
+    wanted = patched({"workspace": own_workspace, **agent}, overrides)
+    for key in AGENT_KEYS:
+        wanted.pop(key, None)
     if traits.modes:
         wanted.setdefault("permission_mode", DEFAULT_MODE)
     limits = Limits.of_agent(agent) & policy
@@ -43,7 +44,7 @@ def _problem(config: Config, limits: Limits, traits: Traits) -> tuple[str, str] 
     for key, value in config.items():
         if key not in traits.keys and value:
             return key, "this provider cannot enforce it"
-    return None
+    return model_problem(config, limits)
 
 
 def ceiling_mid_turn(

@@ -38,6 +38,7 @@ def _marked(mark: str, value: object = True) -> tuple[str, ...]:
 
 KEYS = tuple(_SHAPES)
 ADMIN_KEYS = frozenset(_marked("admin-only"))
+AGENT_KEYS = _marked("agent-only")
 SECRET_KEYS = _marked("secrets")
 MODEL_KEYS = _marked("choices", "models")
 _MODE_KEYS = _marked("choices", "modes")
@@ -113,7 +114,9 @@ def parse_value(key: str, value: Any, spellings: Mapping[str, str]) -> Any:
         if mode := canonical_mode(parsed, spellings):
             return mode
         raise ValueError(f"{parsed!r} is not one of {', '.join(MODES)}")
-    return list(dict.fromkeys(parsed)) if isinstance(parsed, list) else parsed
+    if isinstance(parsed, list):
+        return list({repr(item): item for item in parsed}.values())  # without repeats
+    return parsed
 
 
 def governed_key(key: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from midflight.types import Config
 from midflight_shared.rules.keys import MODEL_KEYS, patched
@@ -31,6 +32,9 @@ class Layer:
             carried["fallback"] = [{"provider": self.provider, **entry} for entry in entries]
         aside = {**self.aside, self.provider: own}
         return Layer(provider, carried | aside.pop(provider, {}), aside)
+
+    def value_for(self, provider: str, key: str) -> Any:
+        return (self.on(provider) if key in OWN_KEYS else self).config.get(key)
 
     def patched(self, patch: Config) -> "Layer":
         return replace(self, config=patched(self.config, patch))

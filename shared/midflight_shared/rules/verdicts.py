@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from midflight.types import Config
 from midflight_shared.rules.derive import union
-from midflight_shared.rules.keys import differing
+from midflight_shared.rules.keys import WORKER_KEYS, differing
 from midflight_shared.rules.permissions import tightening
 from midflight_shared.rules.providers.traits import KeySupport
 from midflight_shared.rules.secret_references import secret_uses
@@ -66,7 +66,10 @@ def plan(
         return Plan(Verdict.FAILED, tighten=tighten)
 
     def due(key: str) -> bool:
-        if stale or key not in support:
+        if key in WORKER_KEYS:
+            return True
+        # After a switch, the keys' values are meant for the next provider.
+        if stale or key not in support or "provider" in gap:
             return False
         if activity.running:
             return support[key].mid_turn and timing.get(key) == "now"

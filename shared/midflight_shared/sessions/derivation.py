@@ -3,44 +3,52 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, select
-
 from midflight.types import Config, ConfigChanged, SessionInvalidated
-from midflight_shared.rules.derive import ceiling_mid_turn, derive
+from midflight_shared.rules.derive import ceiling_mid_turn
 from midflight_shared.rules.keys import MODE_LIMIT, differing
 from midflight_shared.rules.limits import Limits
 from midflight_shared.rules.permissions import forbids, permissions, tightening
-from midflight_shared.rules.secret_references import secret_uses
+from midflight_shared.rules.switching import Layer
 from midflight_shared.rules.verdicts import drift
+from midflight_shared.sessions.choices import AGENT as AGENT
+from midflight_shared.sessions.choices import SECRET as SECRET
+from midflight_shared.sessions.choices import Choice, Problem, Sources
+from midflight_shared.sessions.choices import agent_named as agent_named
+from midflight_shared.sessions.choices import secret_named as secret_named
+from midflight_shared.sessions.conversations import live_provider
+from midflight_shared.sessions.fallback import Standing, choose
 from midflight_shared.sessions.grants import revoke_grants
-from midflight_shared.sessions.limits import allows_provider, policy_limits, policy_of
+from midflight_shared.sessions.limits import layers_of
 from midflight_shared.sessions.transitions import cancel_queued, pending_approvals, resolve_approval
 from midflight_shared.store.tables.columns import Timing
-from midflight_shared.store.tables.fleet import (
-    AGENTS,
-    SECRETS,
-    AgentRow,
-    ClusterRow,
-    SecretRow,
-)
+from midflight_shared.store.tables.fleet import AgentRow, LimitColumns, SecretRow
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
 _TICK_SECONDS = 1e-6
 
 
-AGENT = select(AGENTS).where(AGENTS.c.name == bindparam("name"))
-SECRET = select(SECRETS).where(SECRETS.c.name == bindparam("name"), SECRETS.c.sealed.is_not(None))
-
-
 @dataclass(frozen=True)
 class Derivation:
-    config: Config
-    secret_versions: dict[str, int]
+    own: Layer  # the overrides, which follow the provider that the session is set to
+    first_choice: Choice
+    choice: Choice  # the first, or an entry of `fallback`
+    on_fallback: Standing | None
     ceiling: Config
     timing: dict[str, str]  # key → the `when` of its latest edit
-    problem: tuple[str, str] | None
     edited_by: str  # whoever last changed one of the shared rows
+
+    @property
+    def config(self) -> Config:
+        return self.choice.config
+
+    @property
+    def secret_versions(self) -> dict[str, int]:
+        return {secret.name: secret.version for secret in self.choice.secrets}
+
+    @property
+    def problem(self) -> Problem | None:
+        return self.choice.problem
 
     @property
     def invalid_reason(self) -> str | None:
@@ -48,15 +56,8 @@ class Derivation:
 
     def matches(self, session: SessionRow) -> bool:
         ours = (self.config, self.secret_versions, self.invalid_reason)
-        return ours == (session.config, session.secret_versions, session.invalid_reason)
-
-
-def agent_named(tx: Tx, name: str) -> AgentRow | None:
-    return tx.once(("agent", name), lambda: tx.first(AgentRow, AGENT, name=name))
-
-
-def secret_named(tx: Tx, name: str) -> SecretRow | None:
-    return tx.once(("secret", name), lambda: tx.first(SecretRow, SECRET, name=name))
+        stored = (session.config, session.secret_versions, session.invalid_reason)
+        return ours == stored and self.on_fallback == session.on_fallback
 
 
 def derivable(tx: Tx, session: SessionRow) -> bool:
@@ -64,49 +65,39 @@ def derivable(tx: Tx, session: SessionRow) -> bool:
     return not session.closed_at and session.provider in tx.settings.traits
 
 
-def derivation_of(tx: Tx, session: SessionRow, overrides: Config | None = None) -> Derivation:
-    """Changes nothing. Pass `overrides` to see what an edit would give."""
-    overrides = session.overrides if overrides is None else overrides
-    traits = tx.settings.traits[session.provider]
-    policy = policy_of(tx)
-    agent = agent_named(tx, session.agent) if session.agent else None
-    successor = ""
-    if agent and agent.provider != session.provider:
-        successor = f", and its successor runs on {agent.provider}"
-        agent = None
-    agent_config = agent.config if agent else {}
-    limits = policy_limits(policy, session.provider)
-    derived = derive(traits, agent_config, overrides, limits, session.own_workspace)
+def derivation_of(tx: Tx, session: SessionRow, patch: Config | None = None) -> Derivation:
+    """Changes nothing. Pass a `patch` of the overrides to see what an edit would give."""
+    sources = Sources.of(tx, session)
+    if patch:
+        sources = sources.patched(patch)
+    first = sources.first_choice()
+    choice, on_fallback = choose(sources, first)
+    timing = _timing(session, sources.agent)
+    rows: list[LimitColumns | AgentRow | SecretRow] = [*layers_of(tx, session), *choice.secrets]
+    rows += filter(None, [sources.agent])
+    edited_by = max(rows, key=lambda row: row.updated_at).updated_by
+    if on_fallback != session.on_fallback:
+        edited_by = "fallback"
+    ceiling = _ceiling(sources, choice, timing)
+    return Derivation(sources.own, first, choice, on_fallback, ceiling, timing, edited_by)
 
-    problem = derived.problem
-    secrets = []
-    for key, name in secret_uses(derived.config):
-        if secret := secret_named(tx, name):
-            secrets.append(secret)
-        else:
-            problem = key, f"there is no secret {name!r}"
-    if not allows_provider(policy, session.provider):
-        problem = "provider", f"the policy's allowed_providers does not list {session.provider}"
-    if session.agent and not agent:
-        problem = "agent", f"agent {session.agent!r} was deleted" + successor
 
-    timing = _timing(session, agent)
-    if session.running_turn:
-        postponed = agent.timing if agent else {}
-        immediate = {
-            key: value
-            for key, value in agent_config.items()
-            if postponed.get(key, ("auto", 0))[0] != "next_turn"
-        }
-        limits &= Limits.of_agent(immediate)
-        ceiling = ceiling_mid_turn(derived.config, session.ceiling, timing, limits, traits)
-    else:
-        ceiling = permissions(derived.config)
-
-    sources: list[ClusterRow | AgentRow | SecretRow] = [policy, *secrets, *filter(None, [agent])]
-    edited_by = max(sources, key=lambda row: row.updated_at).updated_by
-    versions = {secret.name: secret.version for secret in secrets}
-    return Derivation(derived.config, versions, ceiling, timing, problem, edited_by)
+def _ceiling(sources: Sources, choice: Choice, timing: dict[str, str]) -> Config:
+    session, agent = sources.session, sources.agent
+    observed = session.observed
+    busy = observed and (session.running_turn or observed["background"])
+    if busy and (live := live_provider(session)) != choice.provider:
+        choice = sources.on(live)  # work that outlasts a switch keeps its own provider's limits
+    traits = sources.tx.settings.traits.get(choice.provider)
+    if not (session.running_turn and traits):
+        return permissions(choice.config)
+    immediate = {
+        key: value
+        for key, value in (agent.config.items() if agent else ())
+        if agent and agent.timing.get(key, ("auto", 0))[0] != "next_turn"
+    }
+    limits = choice.limits & Limits.of_agent(immediate)
+    return ceiling_mid_turn(choice.config, session.ceiling, timing, limits, traits)
 
 
 def with_edit(timing: Timing, keys: Iterable[str], when: str, now: float) -> Timing:
@@ -127,28 +118,32 @@ def _timing(session: SessionRow, agent: AgentRow | None) -> dict[str, str]:
     return {key: when for key, (when, _) in sorted(edits, key=lambda edit: edit[1][1])}
 
 
-def refresh(tx: Tx, session: SessionRow, by: str | None = None) -> Derivation:
+def refresh(
+    tx: Tx, session: SessionRow, by: str | None = None, patch: Config | None = None
+) -> Derivation:
     """Derive again, under the session's lock, and act on whatever has changed."""
-    fresh = derivation_of(tx, session)
+    fresh = derivation_of(tx, session, patch)
     keys = drift(fresh.config, fresh.secret_versions, session.config, session.secret_versions)
     if keys:
         session.generation += 1
         shown = differing(fresh.config, session.config)
+        previous = {"provider": session.provider, **session.config}
         changed = ConfigChanged(
             generation=session.generation,
             keys=keys,
             by=by or fresh.edited_by,
             values={key: fresh.config.get(key) for key in shown},
-            previous={key: session.config.get(key) for key in shown},
+            previous={key: previous.get(key) for key in shown},
         )
         tx.emit(session, changed)
+    if patch or not fresh.matches(session):
         adopt(session, fresh)
     if fresh.ceiling != session.ceiling:
         if tightening(session.ceiling, fresh.ceiling):
             revoke_grants(tx, session)
         session.ceiling = fresh.ceiling
         for approval in pending_approvals(tx, session):
-            traits = tx.settings.traits[session.provider]
+            traits = tx.settings.traits[live_provider(session)]
             if forbids(traits, fresh.ceiling, approval.tool_name, approval.tool_call.get("kind")):
                 resolve_approval(tx, session, approval, "deny", "policy")
     if fresh.invalid_reason != session.invalid_reason:
@@ -160,6 +155,11 @@ def refresh(tx: Tx, session: SessionRow, by: str | None = None) -> Derivation:
 
 
 def adopt(session: SessionRow, derivation: Derivation) -> None:
+    if derivation.choice.provider != session.provider:
+        session.first_provider = session.first_provider or session.provider
+        session.provider = derivation.choice.provider
+    session.overrides, session.aside = derivation.own.config, dict(derivation.own.aside) or None
+    session.on_fallback = derivation.on_fallback
     session.config = derivation.config
     session.model = derivation.config.get("model")
     session.secret_versions = derivation.secret_versions

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from midflight.types import Config, Reconfigured, When
@@ -14,12 +14,19 @@ from midflight_shared.cluster.jobs import answer_seconds, ask_owner, await_job
 from midflight_shared.errors import DatabaseUnavailable, InvalidConfig, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.buckets import Buckets, Outcome, sort_into_buckets
-from midflight_shared.rules.keys import Patch, patched
+from midflight_shared.rules.keys import Patch
+from midflight_shared.rules.locks import require_unlocked
 from midflight_shared.rules.permissions import tightening
+from midflight_shared.rules.switching import OWN_KEYS, warnings_of_switch
+from midflight_shared.sessions.choices import Sources
 from midflight_shared.sessions.clients import admit
+from midflight_shared.sessions.conversations import chosen_provider
 from midflight_shared.sessions.derivation import Derivation, derivation_of, refresh, with_edit
 from midflight_shared.sessions.gates import (
+    check_fallback,
+    check_switch,
     check_values,
+    provider_after,
     refuse_unsupported,
     require_keys,
     require_provider,
@@ -29,6 +36,7 @@ from midflight_shared.store.rows import row_from
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
+_ON_FALLBACK = "Stored, but the session is on a fallback until its first choice has cooled down."
 _UNANSWERED = (
     "The session's worker has not confirmed it. The process is tightened when the worker answers, "
     "or killed when its lease runs out."
@@ -48,32 +56,38 @@ def check_edit(
     tx: Tx, catalogs: Catalogs, caller: Caller, session: SessionRow, raw: Mapping[str, Any]
 ) -> tuple[Patch, Derivation]:
     """The first two gates. Changes nothing; returns the patch and the config it would give."""
+    sources = Sources.of(tx, session)
+    if sources.agent:
+        require_unlocked(raw, sources.agent.config)
+    before = sources.first_choice()
+    provider = provider_after(tx, raw, before.provider, removed=sources.inherited_provider)
+    switching = provider != before.provider
+    current = sources.on(provider).config if switching else before.config
     patch = check_values(
-        tx,
-        catalogs,
-        caller,
-        session.provider,
-        raw,
-        current=session.config,
-        own_workspace=session.own_workspace,
+        tx, catalogs, caller, provider, raw, current=current, own_workspace=session.own_workspace
     )
-    if not patch.accepted:
+    if not patch.accepted or (switching and patch.unsupported):
         raise refuse_unsupported(patch)
-    after = derivation_of(tx, session, patched(session.overrides, patch.accepted))
-    if after.problem and not derivation_of(tx, session).problem:
+    if switching:
+        implied = check_switch(tx, catalogs, before, sources.patched(patch.accepted))
+        warnings = warnings_of_switch(before.config, tx.settings.traits[provider])
+        patch = replace(patch, implied=implied, warnings=patch.warnings | warnings)
+    after = derivation_of(tx, session, patch.changes)
+    if after.problem and not before.problem:
         raise InvalidConfig(dict([after.problem]))
-    catalogs.verify(tx, session.provider, after.config, patch.accepted)
+    catalogs.verify(tx, after.first_choice.provider, after.first_choice.config, patch.accepted)
+    if patch.accepted.get("fallback"):
+        check_fallback(tx, catalogs, sources.patched(patch.changes))
     return patch, after
 
 
 def commit_edit(tx: Tx, node: Node, session: SessionRow, patch: Patch, when: str, by: str) -> Edit:
     """The third gate. The session must be locked and refreshed."""
-    before = {key: session.overrides.get(key) for key in patch.accepted}
-    audit(tx, by, "session.configure", session.id, before, patch.accepted)
-    session.overrides = patched(session.overrides, patch.accepted)
+    before = {key: session.overrides.get(key) for key in patch.changes}
+    audit(tx, by, "session.configure", session.id, before, patch.changes)
     session.timing = with_edit(session.timing, patch.accepted, when, tx.now)
     session.edits += 1
-    refresh(tx, session, by)
+    refresh(tx, session, by, patch.changes)
     return Edit(session, patch, ask_owner(tx, node, session))
 
 
@@ -90,10 +104,13 @@ async def settle_edit(node: Node, edit: Edit) -> tuple[Buckets, SessionRow]:
         for key, value in edit.patch.accepted.items()
         if (why := why_overruled(key, value, edited.config, latest.config))
     }
+    if latest.on_fallback:
+        waiting = OWN_KEYS.intersection(edit.patch.accepted)
+        overruled = dict.fromkeys(waiting, _ON_FALLBACK) | overruled
     if latest.invalid_reason:
         blocked = f"Stored, but the session is invalid: {latest.invalid_reason}."
         overruled = dict.fromkeys(edit.patch.accepted, blocked) | overruled
-    support = node.settings.traits[edited.provider].keys
+    support = node.settings.traits[chosen_provider(edited)].keys
     return sort_into_buckets(edit.patch, outcome, support, overruled), latest
 
 

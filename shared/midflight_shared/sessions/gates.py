@@ -6,12 +6,19 @@ from typing import Any
 from midflight.types import Config
 from midflight_shared.access.callers import Caller, authorize
 from midflight_shared.access.roles import Permission
-from midflight_shared.cluster.catalogs import Catalogs, cached_catalog
+from midflight_shared.cluster.catalogs import Catalogs, cached_catalog, require_program
 from midflight_shared.errors import InvalidConfig, Refusal
 from midflight_shared.rules.catalog import CATALOG_KEYS
-from midflight_shared.rules.keys import ADMIN_KEYS, MODE_LIMIT, Patch, check_patch
+from midflight_shared.rules.keys import (
+    ADMIN_KEYS,
+    AGENT_KEYS,
+    Patch,
+    check_patch,
+    parse_value,
+    patched,
+)
 from midflight_shared.rules.secret_references import secret_uses
-from midflight_shared.sessions.derivation import secret_named
+from midflight_shared.sessions.choices import Choice, Sources, secret_named
 from midflight_shared.sessions.folders import check_skill, check_workspace
 from midflight_shared.store.unit import Tx
 
@@ -26,11 +33,27 @@ def require_provider(tx: Tx, provider: str) -> None:
 def require_role_for(caller: Caller, raw: Mapping[str, Any]) -> None:
     if reserved := sorted(ADMIN_KEYS.intersection(raw)):
         authorize(caller, Permission.ADMINISTER, f"set {', '.join(reserved)}")
+    entries = raw["fallback"] if isinstance(raw.get("fallback"), list) else []
+    if any(isinstance(entry, dict) and entry.get("api_key") is not None for entry in entries):
+        authorize(caller, Permission.ADMINISTER, "set an api_key in fallback")
+
+
+def provider_after(tx: Tx, raw: Mapping[str, Any], unchanged: str, removed: str) -> str:
+    """The provider that the rest of a patch is for."""
+    if "provider" not in raw:
+        return unchanged
+    try:
+        provider: str | None = parse_value("provider", raw["provider"], {})
+    except ValueError as error:
+        raise InvalidConfig({"provider": str(error)}) from None
+    if provider:
+        require_provider(tx, provider)
+    return provider or removed
 
 
 def require_no_limit(raw: Mapping[str, Any]) -> None:
-    if MODE_LIMIT in raw:
-        raise InvalidConfig({MODE_LIMIT: "a limit is set on an agent or in the policy"})
+    if named := [key for key in AGENT_KEYS if key in raw]:
+        raise InvalidConfig(dict.fromkeys(named, "a limit is set on an agent or in the policy"))
 
 
 def check_values(
@@ -56,12 +79,16 @@ def check_values(
         for key, name in secret_uses(accepted)
         if not secret_named(tx, name)
     }
+    if accepted.get("provider") not in (None, provider):
+        invalid["provider"] = f"this is for {provider}; name the provider beside the config"
     for key, value in patch.accepted.items():
         try:
             if key == "workspace" and value:
                 accepted[key] = check_workspace(tx, catalogs, caller, value, own_workspace)
             elif key == "skills" and value:
                 accepted[key] = [check_skill(catalogs, folder) for folder in value]
+            elif key == "fallback" and value:
+                _check_names(tx, value)
         except ValueError as error:
             invalid[key] = str(error)
     if invalid:
@@ -76,6 +103,50 @@ def check_values(
             del accepted[key]
             unsupported[key] = lacking[key]
     return Patch(accepted, unsupported, patch.warnings)
+
+
+def _check_names(tx: Tx, entries: list[Config]) -> None:
+    for number, entry in enumerate(entries, 1):
+        if "provider" in entry and entry["provider"] not in tx.settings.providers:
+            known = ", ".join(tx.settings.providers)
+            raise ValueError(f"entry {number}: the providers are {known}")
+        for _, name in secret_uses(entry):
+            if not secret_named(tx, name):
+                raise ValueError(f"entry {number}: there is no secret {name!r}")
+
+
+def check_fallback(tx: Tx, catalogs: Catalogs, sources: Sources) -> None:
+    """Every entry must be one that could be used, so that none is found wanting in an outage."""
+    first = sources.first_choice()
+    for number, entry in enumerate(first.config.get("fallback", ()), 1):
+        choice = sources.fallback(first, entry)
+        try:
+            if choice.problem:
+                raise InvalidConfig(dict([choice.problem]))
+            require_program(tx, choice.provider)
+            without_effort = patched(choice.config, {"effort": None})
+            catalogs.verify(tx, choice.provider, without_effort, ["model"])
+        except InvalidConfig as refusal:
+            why = "; ".join(f"{key}: {why}" for key, why in refusal.reasons.items())
+            raise InvalidConfig({"fallback": f"entry {number}: {why}"}) from None
+
+
+def check_switch(tx: Tx, catalogs: Catalogs, old: Choice, sources: Sources) -> Config:
+    """Refuse a switch that would drop a key or loosen a limit. Returns the keys that it implies."""
+    provider = sources.own.provider
+    require_program(tx, provider)
+    config = sources.first_choice().config
+    model = with_default_model(tx, catalogs, provider, config).get("model")
+    implied = {"model": model} if model != config.get("model") else {}
+    new = sources.on(provider, implied)
+    if problem := new.problem or sources.loosening(old, new):
+        raise InvalidConfig(dict([problem]))
+    if asked := CATALOG_KEYS.intersection(new.config):
+        lacking = catalogs.get(tx, provider, new.config).unsupported
+        if dropped := {key: lacking[key] for key in asked if key in lacking}:
+            raise InvalidConfig(dropped)
+    catalogs.verify(tx, provider, new.config, new.config)
+    return implied
 
 
 def refuse_unsupported(patch: Patch) -> Refusal:

@@ -21,9 +21,10 @@ from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.errors import ConfigRefused, ProviderExited
 from midflight_workers.execution.launcher import HostUnfit, Launcher
 from midflight_workers.session import records
+from midflight_workers.session.dispatch import Offer
 from midflight_workers.session.process import Process
 from midflight_workers.session.reconcile import Reconciled, pending_keys, reconcile
-from midflight_workers.session.records import Offer, View
+from midflight_workers.session.records import View
 from midflight_workers.session.reporter import Reporter
 from midflight_workers.session.steering import Steering
 from midflight_workers.session.turn import RunningTurn
@@ -151,8 +152,7 @@ class Actor:
         if process and view.claimed:
             self._attempts.clear()
             self._served = True
-            patience = self._settings.interrupt_timeout_seconds
-            work.turn = RunningTurn(view.claimed, process, self._writes, patience)
+            work.turn = RunningTurn(self._node, self._writes, process, view.session, view.claimed)
             work.turn.task.add_done_callback(lambda _: self.poke())
         elif view.session.running_turn and not work.turn:
             raise RuntimeError("the session has a running turn that its actor does not know")
@@ -203,7 +203,8 @@ class Actor:
         # An allowed call must not run ahead of a tightening, nor of one that has come since.
         if not self._poked.is_set():
             process.approvals.settle(view)
-            self._steering.deliver(session, process.provider)
+            if self._work.turn and self._work.turn.prompted:
+                self._steering.deliver(session, process.provider)
         if reconciled.close:
             await self._work.close_process()
         elif reconciled.verdict is Verdict.PATCHED:

@@ -24,6 +24,10 @@ class OutageWatch:
         self._since: float | None = None
         self._timer: asyncio.Handle | None = None
 
+    @property
+    def failing(self) -> bool:
+        return self._since is not None
+
     def failed(self, status: int | None, detail: str) -> None:
         """A status of None means that the vendor could not be reached."""
         earlier, loop = self._since, asyncio.get_running_loop()

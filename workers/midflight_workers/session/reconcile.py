@@ -11,6 +11,7 @@ from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.derive import union
 from midflight_shared.rules.permissions import PERMISSION_KEYS, tightening
 from midflight_shared.rules.verdicts import Activity, Verdict, drift, plan
+from midflight_shared.sessions.conversations import provider_in
 from midflight_shared.settings import Settings
 from midflight_workers.errors import ProviderError
 from midflight_workers.session.process import Process
@@ -74,7 +75,7 @@ async def _reconcile(settings: Settings, process: Process, view: View, peek: Pee
         desired=session.config,
         ceiling=session.ceiling,
         held=process.held,
-        support=settings.traits[session.provider].keys,
+        support=settings.traits[provider_in(session, process.held)].keys,
         timing=view.timing,
         activity=activity,
         stale=bool(process.refusals),

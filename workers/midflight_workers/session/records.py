@@ -3,47 +3,35 @@
 import time
 from dataclasses import dataclass
 
-from midflight.types import Config, ConfigReconciled, TurnStarted, Usage
+from midflight.types import ConfigReconciled, Usage
 from midflight_shared.bus import messages
 from midflight_shared.cluster.jobs import finish_job
 from midflight_shared.fleet.secrets import open_secret
 from midflight_shared.rules.answers import Answer
 from midflight_shared.rules.buckets import Outcome
-from midflight_shared.rules.states import TurnStatus
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.sessions.approvals import answers_to
-from midflight_shared.sessions.derivation import agent_named, refresh
+from midflight_shared.sessions.derivation import agent_named, derivable, refresh
 from midflight_shared.sessions.placement import release
 from midflight_shared.sessions.transitions import (
     Ending,
     charge,
     end_turn,
-    move_turn,
     next_turn,
     withdraw_approvals,
 )
 from midflight_shared.store.rows import columns_of, copy_of
 from midflight_shared.store.tables.sessions import Observation, SessionRow
-from midflight_shared.store.tables.turns import TurnRow
 from midflight_shared.store.unit import Tx
 from midflight_shared.vault import Vault
-
-
-@dataclass(frozen=True)
-class Offer:
-    """An idle process, ready for a turn if this is still what the session should have."""
-
-    config: Config
-    secret_versions: dict[str, int]
-    observed: Observation
-    queued_by: int | None  # only a turn queued by this event id, if checks predate the read
+from midflight_workers.session.dispatch import Claim, Offer, claim
 
 
 @dataclass(frozen=True)
 class View:
     session: SessionRow  # a snapshot
     timing: dict[str, str]
-    claimed: TurnRow | None
+    claimed: Claim | None
     interrupted: bool
     decisions: dict[str, Answer]  # by approval id
     agent_edited_at: float | None
@@ -53,9 +41,9 @@ def read_and_dispatch(
     tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str]
 ) -> View:
     """Derive the config again and, in the same transaction, dispatch a turn if it matches."""
-    timing = {} if session.closed_at else refresh(tx, session).timing
+    timing = refresh(tx, session).timing if derivable(tx, session) else {}
     interrupted = session.interrupt_requested
-    claimed = _claim(tx, session, offer) if offer and not interrupted else None
+    claimed = claim(tx, session, offer) if offer and not interrupted else None
     for job_id in session.pending_jobs:
         name = session.worker_name
         tx.outbox.report_job("started", job_id, name, messages.RECONFIGURE, session.id)
@@ -64,25 +52,6 @@ def read_and_dispatch(
     snapshot = copy_of(session)
     edited_at = agent.updated_at if agent else None
     return View(snapshot, timing, claimed, interrupted, decisions, edited_at)
-
-
-def _claim(tx: Tx, session: SessionRow, offer: Offer) -> TurnRow | None:
-    if (offer.config, offer.secret_versions) != (session.config, session.secret_versions):
-        return None
-    turn = None if session.running_turn else next_turn(tx, session, with_prompt=True)
-    if turn is None or (offer.queued_by is not None and turn.position > offer.queued_by):
-        return None
-    started = TurnStarted(config=session.config, generation=session.generation)
-    tx.emit(session, started, turn.id)
-    now = tx.now
-    when = {"started_at": now, "started_event_id": session.last_event_id}
-    turn = move_turn(tx, turn, TurnStatus.RUNNING, **dict(started), model=session.model, **when)
-    session.queued_turns -= 1
-    session.running_turn = turn.id
-    session.observed = with_generation(session, offer.observed)
-    tx.outbox.report_job("started", turn.id, session.worker_name, messages.TURN, session.id)
-    tx.outbox.measure("queue_seconds", now - turn.created_at, provider=session.provider)
-    return turn
 
 
 def with_generation(session: SessionRow, observed: Observation | None) -> Observation | None:
@@ -145,7 +114,7 @@ def process_gone(tx: Tx, session: SessionRow, usage: Usage) -> None:
 
 def fail_next_turn(tx: Tx, session: SessionRow, generation: int, ending: Ending) -> None:
     """Fail the turn that a process could not be started for, unless an edit has come since."""
-    if not session.closed_at:
+    if derivable(tx, session):
         refresh(tx, session)
     if session.generation == generation and (turn := next_turn(tx, session)):
         end_turn(tx, session, turn, ending)

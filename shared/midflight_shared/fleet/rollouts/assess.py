@@ -16,7 +16,9 @@ from midflight_shared.rules.keys import Patch, differing
 from midflight_shared.rules.permissions import permissions, tightening
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_shared.rules.verdicts import Activity, Verdict, plan
-from midflight_shared.sessions.derivation import derivation_of
+from midflight_shared.sessions.choices import Sources
+from midflight_shared.sessions.conversations import live_provider
+from midflight_shared.sessions.derivation import Derivation
 from midflight_shared.sessions.edits import check_edit, why_overruled
 from midflight_shared.sessions.gates import require_provider
 from midflight_shared.store.tables.rollouts import Report
@@ -70,7 +72,9 @@ def assess(
     except Refusal as refusal:
         return Assessment(Result.REFUSED, _report_of(refusal))
 
-    before, desired = derivation_of(tx, session).config, after.config
+    old, new = Sources.of(tx, session).first_choice(), after.first_choice
+    desired = new.config
+    before = {"provider": old.provider, **old.config} if "provider" in desired else old.config
     changed = differing(before, desired)
     limited = {
         key: why
@@ -84,7 +88,7 @@ def assess(
     due = union(changed, patch.accepted.keys() & _no_longer_postponed(session, desired, when))
     result = Result.DEFERRED if due or limited else Result.UNCHANGED
     if due and session.observed:
-        result, report["restart"] = _forecast(tx, session, session.observed, desired, due, when)
+        result, report["restart"] = _forecast(tx, session, session.observed, after, due, when)
 
     standby: Stage | None = None
     if not (changed or limited):
@@ -117,17 +121,20 @@ def _forecast(
     tx: Tx,
     session: SessionRow,
     observed: Observation,
-    desired: Config,
+    after: Derivation,
     changed: list[str],
     when: str,
 ) -> tuple[Result, bool]:
     """The result if the process takes what it is sent, and whether it would be replaced."""
-    running = bool(session.running_turn)
+    running, desired = bool(session.running_turn), after.config
+    ceiling = permissions(desired)
+    if running and (when == "next_turn" or "provider" in changed):
+        ceiling = session.ceiling if when == "next_turn" else after.ceiling
     steps = plan(
         desired=desired,
-        ceiling=session.ceiling if running and when == "next_turn" else permissions(desired),
+        ceiling=ceiling,
         held=observed["config"],
-        support=tx.settings.traits[session.provider].keys,
+        support=tx.settings.traits[live_provider(session)].keys,
         timing=dict.fromkeys(changed, when),
         activity=Activity(running, observed["background"], session.queued_turns > 0),
     )

@@ -50,7 +50,7 @@ _WITH_NEWS = select(ROLLOUTS.c.id).where(
 _CANARIES = select(TARGETS).where(*_OF_ROLLOUT)
 _COUNT = select(func.count()).select_from(TARGETS).where(*_OF_ROLLOUT)
 _SESSIONS = (
-    select(*SESSIONS.c["id", "closed_at", "config", "generation", "invalid_reason"])
+    select(*SESSIONS.c["id", "closed_at", "config", "generation", "invalid_reason", "on_fallback"])
     .join(TARGETS, TARGETS.c.session_id == SESSIONS.c.id)
     .where(*_OF_ROLLOUT)
 )
@@ -123,7 +123,7 @@ def _drop_unusable(canaries: dict[str, TargetRow], sessions: _Sessions) -> bool:
             _drop(target, "closed")
         elif session.invalid_reason:
             _drop(target, "invalidated")
-        elif not _holds_change(target, session.config):
+        elif not (session.on_fallback or _holds_change(target, session.config)):
             _drop(target, "edited")
     return any(target.canary is None for target in canaries.values())
 

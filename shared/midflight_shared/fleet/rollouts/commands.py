@@ -26,6 +26,7 @@ from midflight_shared.fleet.selection import NOT_OPEN, selected, unknown_ids
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import check_patch
 from midflight_shared.sessions.gates import (
+    provider_after,
     require_keys,
     require_no_limit,
     require_provider,
@@ -61,6 +62,7 @@ def check_request(tx: Tx, caller: Caller, request: RolloutRequest) -> None:
     require_no_limit(request.config)
     if named := request.selector.provider:
         require_provider(tx, named)
+    named = provider_after(tx, request.config, named or "", removed="")
     refusals = []
     for provider in [named] if named else tx.settings.traits:
         try:
@@ -79,6 +81,7 @@ def create_rollout(tx: Tx, caller: Caller, request: RolloutRequest) -> Rollout:
         id=tx.new_id("rol"),
         created_by=caller.name,
         role=caller.role,
+        team=caller.confined_to,
         created_at=tx.now,
         phase=Phase.CHOOSING if request.canary else Phase.SPREADING,
         **asked,
@@ -114,7 +117,7 @@ def _add_targets(tx: Tx, caller: Caller, rollout: RolloutRow, selector: Selector
 def _visible(caller: Caller) -> ColumnElement[bool]:
     # A name can be issued in several roles, and an admin's rollout reaches others' sessions.
     own = (ROLLOUTS.c.created_by == caller.name) & (ROLLOUTS.c.role == caller.role)
-    return caller.visible(own=own)
+    return caller.visible(own=own, team=ROLLOUTS.c.team)
 
 
 def _find(tx: Tx, caller: Caller, rollout_id: str) -> RolloutRow:

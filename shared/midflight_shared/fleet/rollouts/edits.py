@@ -1,6 +1,7 @@
 """Changing one session for a rollout, and changing it back. Its row must be locked."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from midflight.types import Config
 from midflight_shared.access.callers import Caller
@@ -19,6 +20,9 @@ from midflight_shared.fleet.rollouts.reports import add_reasons, new_report
 from midflight_shared.fleet.rollouts.states import RESERVES, Canary, Phase, Result, Stage
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import Patch, patched
+from midflight_shared.rules.switching import OWN_KEYS
+from midflight_shared.sessions.choices import Sources, own_layer
+from midflight_shared.sessions.conversations import chosen_provider, first_provider
 from midflight_shared.sessions.derivation import agent_named, derivable, refresh
 from midflight_shared.sessions.edits import commit_edit
 from midflight_shared.sessions.transitions import next_turn
@@ -30,6 +34,10 @@ _EDITED_SINCE = "Not rolled back: it has been edited since."
 _WOULD_LOOSEN = (
     "Kept: an automatic rollback never loosens permissions. Ask for a rollback to do so."
 )
+
+
+def _provider_of(write: Write, session: SessionRow) -> str:
+    return write.get("provider") or first_provider(session)
 
 
 @dataclass(frozen=True)
@@ -69,24 +77,28 @@ class Editor:
         rest = {key: value for key, value in rollout.config.items() if key not in superseded}
         if not rest:
             return Assessment(Result.UNCHANGED, new_report(**superseded))
-        found = self._assess(session, rest, Caller(rollout.created_by, rollout.role))
+        found = self._assess(
+            session, rest, Caller(rollout.created_by, rollout.role, team=rollout.team)
+        )
         found.report["reasons"].update(superseded)
         return found
 
     def _write(self, target: TargetRow, session: SessionRow, patch: Patch) -> None:
         """Commit the edit, and keep what a rollback will need."""
-        overrides, timing = dict(session.overrides), dict(session.timing)
+        own, timing = own_layer(session), dict(session.timing)
         if target.result != Result.UNCHANGED:
             target.result = Result.DEFERRED  # true from this commit on; the worker may know better
         self._commit(target, session, patch, self.rollout.when, self.rollout.created_by)
         target.stage = Stage.CHANGED
+        provider = chosen_provider(session)
         target.writes = {
             key: Write(
-                before=overrides.get(key),
+                before=own.value_for(provider, key),
                 before_at=stamp_of(timing, key),
                 at=stamp_of(session.timing, key),
                 undone_at=None,
                 withdrawn=False,
+                provider=provider,
             )
             for key in patch.accepted
         }
@@ -100,6 +112,8 @@ class Editor:
         if _WOULD_LOOSEN in reasons.values():
             target.stage = Stage.HELD_BACK
 
+        put_aside = self._for_other_providers(target, session, restored)
+        restored = {key: value for key, value in restored.items() if key not in put_aside}
         if patched(session.overrides, restored) != session.overrides:
             found = self._assess_undo(session, restored)
             if found.result is Result.REFUSED:
@@ -114,6 +128,10 @@ class Editor:
             by = self.rollout.undone_by or self.rollout.id
             self._commit(target, session, found.patch, when, by)
 
+        for key, (provider, value) in put_aside.items():
+            aside = session.aside or {}
+            session.aside = {**aside, provider: patched(aside.get(provider, {}), {key: value})}
+            target.result = Result.ROLLED_BACK
         add_reasons(target, reasons, outdated=restored)
         for key, write in standing(target.writes or {}).items():
             stamp = stamp_of(session.timing, key)
@@ -121,6 +139,18 @@ class Editor:
                 write["at"] = stamp  # not fully undone, so a later rollback must know it again
             else:
                 write["undone_at"] = stamp
+
+    def _for_other_providers(
+        self, target: TargetRow, session: SessionRow, restored: Config
+    ) -> dict[str, tuple[str, Any]]:
+        """Key → its provider and its value, for those that belong with the keys put aside."""
+        writes = target.writes or {}
+        own = {key: _provider_of(writes[key], session) for key in OWN_KEYS & restored.keys()}
+        if not (own and derivable(self.tx, session)):
+            return {}
+        refresh(self.tx, session)
+        kept = Sources.of(self.tx, session).patched(restored).own.provider
+        return {key: (provider, restored[key]) for key, provider in own.items() if provider != kept}
 
     def _assess_undo(self, session: SessionRow, restored: Config) -> Assessment:
         # The values were stored once already, perhaps by an admin.
@@ -140,7 +170,7 @@ class Editor:
             if edited_since(key, write, stamp_of(session.timing, key), others):
                 write["withdrawn"], reasons[key] = True, _EDITED_SINCE
                 continue
-            current = session.overrides.get(key)
+            current = own_layer(session).value_for(_provider_of(write, session), key)
             value = earlier = earlier_value(key, write, others)
             if not self.rollout.undone_by:
                 value = without_loosening(key, earlier, current, agent.config if agent else {})
@@ -158,7 +188,7 @@ class Editor:
     def _commit(
         self, target: TargetRow, session: SessionRow, patch: Patch, when: str, by: str
     ) -> None:
-        same = patched(session.overrides, patch.accepted) == session.overrides
+        same = patched(session.overrides, patch.changes) == session.overrides
         if same and target.result == Result.UNCHANGED:
             return
         edit = commit_edit(self.tx, self.node, session, patch, when, by)

@@ -25,6 +25,10 @@ MODE_SPELLINGS = {**acp.COMMON_SPELLINGS, **codex.TRAITS.spellings, **claude.TRA
 
 # midflight itself honours these, where it runs the program.
 _SITE_KEYS = {
+    "provider": KeySupport("rebuild", "The new program is told the turns that it missed"),
+    "fallback": KeySupport("hot", "midflight watches for the model's failures", mid_turn=True),
+    "budget_usd": KeySupport("hot", "midflight counts the cost of each call", mid_turn=True),
+    "locked_keys": KeySupport("hot", "midflight refuses the overrides", mid_turn=True),
     "sandbox": KeySupport("rebuild", "The process starts inside one"),
     "network": KeySupport("hot", "The sandbox's proxy checks each connection", mid_turn=True),
     "env": KeySupport("rebuild", "The process's environment"),

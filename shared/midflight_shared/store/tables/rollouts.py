@@ -1,6 +1,6 @@
 """Rollouts, and the sessions in each."""
 
-from typing import Any
+from typing import Any, NotRequired
 
 from sqlalchemy import BigInteger, Double, Index
 from sqlmodel import Field, SQLModel
@@ -35,6 +35,7 @@ class Write(TypedDict):
     at: float
     undone_at: float | None
     withdrawn: bool  # rolled back while a later edit covered it
+    provider: NotRequired[str]  # the one that it was written for
 
 
 Writes = dict[str, Write]  # by config key
@@ -66,6 +67,7 @@ class RolloutRow(SQLModel, table=True):
     when: str
     created_by: str = Field(index=True)
     role: str
+    team: str | None = None  # the one that its creator was confined to
     created_at: float = Field(sa_type=Double)
 
     phase: str

@@ -1,5 +1,6 @@
 """The demo's side of the protocol."""
 
+import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,11 @@ class DemoAgent:
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
         texts = [block.text for block in prompt if isinstance(block, schema.TextContentBlock)]
-        return await Reply(self._client, self._conversations[session_id]).to("\n".join(texts))
+        conversation = self._conversations[session_id]
+        if texts and texts[0].startswith("<earlier-conversation"):
+            for missed in re.findall(r"<user>\n(.*?)\n</user>", texts.pop(0), re.DOTALL):
+                conversation.record(missed)
+        return await Reply(self._client, conversation).to("\n".join(texts))
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         self._conversations[session_id].cancelled.set()
