@@ -31,8 +31,8 @@ class SandboxedSite(Site):
         """`own` says that the workspace is in the session's own folder."""
         account = _account(outside, own)
         super().__init__(account, outside.workspace, outside.scratch, outside.guard)
-        server_files = _server_files(settings)
-        for path in server_files:
+        private = server_files(settings)
+        for path in private:
             if path.is_relative_to(self.workspace):
                 detail = f"{self.workspace} holds the server's own {path}, so no sandbox may"
                 raise ProviderError(f"workspace: {detail} show it", "workspace_refused")
@@ -41,7 +41,7 @@ class SandboxedSite(Site):
         self.gateway = Gateway()
         self._view = View(
             writable=(self.workspace, home, self.scratch),
-            private=(*server_files, *settings.workspace_roots),
+            private=(*private, *settings.workspace_roots),
         )
         self.files = FilesInView(account, self._view)
         self._bubblewrap = Bubblewrap(self._view, account, home, self.workspace)
@@ -126,7 +126,7 @@ def _account(outside: Site, own: bool) -> Account | None:
     return Account.named("nobody")
 
 
-def _server_files(settings: Settings) -> list[Path]:
+def server_files(settings: Settings) -> list[Path]:
     files = [settings.data_dir, *filter(None, [settings.config])]
     url = make_url(settings.sql_url)
     if url.get_backend_name() == "sqlite" and url.database:
