@@ -17,6 +17,7 @@ from midflight_shared.node import Node
 from midflight_shared.rules.keys import patched
 from midflight_shared.rules.locks import require_unlocked
 from midflight_shared.sessions.checkouts import plan_checkout
+from midflight_shared.sessions.choices import Sources
 from midflight_shared.sessions.clients import admit, new_client
 from midflight_shared.sessions.derivation import (
     adopt,
@@ -26,7 +27,13 @@ from midflight_shared.sessions.derivation import (
     refresh,
 )
 from midflight_shared.sessions.folders import own_workspace
-from midflight_shared.sessions.gates import check_values, refuse_unsupported, with_default_model
+from midflight_shared.sessions.gates import (
+    check_fallback,
+    check_values,
+    provider_after,
+    refuse_unsupported,
+    with_default_model,
+)
 from midflight_shared.sessions.limits import require_usable
 from midflight_shared.sessions.placement import release
 from midflight_shared.sessions.transitions import cancel_queued
@@ -91,6 +98,8 @@ def insert_session(
         detail = f"Agent {agent.name!r} runs on {agent.provider}, not on {request.provider}."
         raise Refusal(400, "invalid_request", detail)
     provider = agent.provider if agent else request.provider or tx.settings.file.default_provider
+    if not (agent or request.provider):
+        provider = provider_after(tx, request.config, provider, removed=provider)
     session_id = tx.new_id("ses")
     folder = own_workspace(tx.settings, session_id)
     inherited = agent.config if agent else {}
@@ -119,7 +128,9 @@ def insert_session(
     derivation = derivation_of(tx, session)
     if derivation.problem:
         raise InvalidConfig(dict([derivation.problem]))
-    catalogs.verify(tx, provider, derivation.config, overrides)
+    catalogs.verify(tx, provider, derivation.first_choice.config, overrides)
+    if "fallback" in overrides:
+        check_fallback(tx, catalogs, Sources.of(tx, session))
     adopt(session, derivation)
     session.ceiling = derivation.ceiling
     tx.insert(SESSIONS, session)
