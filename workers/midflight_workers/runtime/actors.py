@@ -28,9 +28,11 @@ from midflight_workers.runtime.places import Places
 from midflight_workers.runtime.write_failures import WriteRefused
 from midflight_workers.runtime.writer import Writer
 from midflight_workers.session.actor import Actor
+from midflight_workers.session.records import give_up
 from midflight_workers.session.writes import NotOwner, WriteQueue
 
 _RETRY_SECONDS = 0.5
+_FAULT_REST_SECONDS = 1
 _OWNED = select(SESSIONS.c.id, SESSIONS.c.wakes).where(SESSIONS.c.worker_id == bindparam("id"))
 
 
@@ -105,8 +107,14 @@ class Actors:
         try:
             await self._run_actor(writes)
         except WriteRefused as refused:
-            cause = refused.cause or f"see the log of worker {self._worker.name}"
-            await self._release(writes, partial(release_after_failed_write, cause=cause))
+            if refused.cause:
+                await self._release(
+                    writes, partial(release_after_failed_write, cause=refused.cause)
+                )
+            else:
+                # A fault of ours spares the queue, and the next owner may meet the same one.
+                await asyncio.sleep(_FAULT_REST_SECONDS)
+                await self._release(writes, partial(give_up, even_with_work=True))
         except HostUnfit as unfit:
             with suppress(DatabaseUnavailable):
                 await self.places.note_failed_start(unfit.lacking)
@@ -122,11 +130,12 @@ class Actors:
         finally:
             del self._actors[writes.session_id]
 
-    async def _release(self, old: WriteQueue, release: Callable[[Tx, SessionRow], None]) -> None:
+    async def _release(self, old: WriteQueue, release: Callable[[Tx, SessionRow], object]) -> None:
         """If the database refuses even this, and all else, the stalled writer ends the lease."""
         while True:
             writes = WriteQueue(self.writer.schedule, old.session_id)
             writes.epoch = old.epoch
             with suppress(WriteRefused):
-                return await writes.run(release)
+                await writes.run(release)
+                return
             await asyncio.sleep(_RETRY_SECONDS)
