@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -63,8 +63,18 @@ def say(*parts: Part, stderr: bool = False) -> None:
     console(stderr=stderr).print(text(*parts), soft_wrap=True)
 
 
+def write_bytes(content: bytes, style_of: Callable[[str], str] = lambda _: "") -> None:
+    """A pipe or a file gets them exactly. A terminal gets harmless lines."""
+    if not stdout_is_terminal():
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+        return
+    for line in content.decode(errors="replace").removesuffix("\n").split("\n"):
+        say((line, style_of(line)))
+
+
 def explain(error: MidflightError) -> list[Part]:
-    if isinstance(error, ApiError) and error.status == 401:
+    if isinstance(error, ApiError) and error.status == 401 and "midflight login" not in str(error):
         return [("Error: ", "bold red"), str(error), " Check MIDFLIGHT_TOKEN."]
     return [("Error: ", "bold red"), str(error)]
 

@@ -20,6 +20,7 @@ from midflight.cli.output import (
     warn,
 )
 from midflight.cli.patches import read_patch
+from midflight.cli.repository_option import Ref, Repo, choose_repository
 from midflight.errors import MidflightError
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ def list_sessions(
     agent: options.Agent = None,
     model: Annotated[str | None, typer.Option("--model", "-m")] = None,
     worker: str | None = None,
+    created_by: str | None = None,
+    team: str | None = None,
     label: options.Labels = None,
     drift: Annotated[bool, typer.Option("--drift", help="Only those behind their config.")] = False,
     live: Annotated[bool, typer.Option("--live", help="Only those with a process.")] = False,
@@ -62,6 +65,8 @@ def list_sessions(
         agent=agent,
         model=model,
         worker=worker,
+        created_by=created_by,
+        team=team,
         labels=options.split_pairs(label),
         drift=drift,
         live=live,
@@ -73,12 +78,15 @@ def list_sessions(
         print_json(found[:limit])
     else:
         print_table(
-            ["ID", "STATUS", "PROVIDER", "AGENT", "MODEL", "DRIFT", "LABELS", "CREATED", "TITLE"],
+            [
+                *("ID", "STATUS", "PROVIDER", "AGENT", "MODEL", "DRIFT", "LABELS", "CREATED"),
+                *("CREATOR", "TEAM", "TITLE"),
+            ],
             (
                 [
                     *(s.id, state(s.status), s.provider, s.agent, s.config.get("model")),
                     *(",".join(s.drift) or None, pairs(s.labels), ago(s.created_at)),
-                    s.title and shown(s.title, 40),
+                    *(s.created_by, s.team, s.title and shown(s.title, 40)),
                 ]
                 for s in found[:limit]
             ),
@@ -92,12 +100,18 @@ def create(
     settings: options.Settings = None,
     provider: options.Provider = None,
     agent: options.Agent = None,
+    repo: Repo = None,
+    ref: Ref = None,
     label: options.Labels = None,
     as_json: Json = False,
 ) -> None:
     """Create a session and print its id."""
     config, labels = read_patch(settings), options.split_pairs(label)
-    session = connect().create_session(provider, agent=agent, config=config, labels=labels)
+    client = connect()
+    repo, ref = choose_repository(client, repo, ref)
+    session = client.create_session(
+        provider, agent=agent, config=config, labels=labels, repository=repo, ref=ref
+    )
     warn(session.warnings)
     if as_json:
         print_json(session.get())
@@ -117,6 +131,8 @@ def show(session: SessionId, as_json: Json = False) -> None:
         "reason": found.reason,
         "provider": found.provider,
         "agent": found.agent,
+        "repository": found.repository and f"{found.repository.name} at {found.repository.ref}",
+        "branch": found.repository and found.repository.branch,
         "worker": found.worker,
         "labels": pairs(found.labels),
         "queued turns": str(found.queued_turns),
@@ -217,17 +233,20 @@ def interrupt(
 
 def close(
     sessions: Annotated[list[str], typer.Argument(autocompletion=options.complete_session)],
+    purge: Annotated[
+        bool, typer.Option("--purge", help="Also erase their transcripts and their own files.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Close sessions for good. Their transcripts stay readable."""
+    """Close sessions for good. Unless they are purged, their transcripts stay readable."""
     client = connect()
     handles = [find_session(client, session) for session in sessions]
     for handle in handles:
-        handle.close()
+        handle.close(purge=purge)
         if not as_json:
-            say(f"Closed {handle.id}.")
+            say(f"{'Erased' if purge else 'Closed'} {handle.id}.")
     if as_json:
-        print_json([handle.get() for handle in handles])
+        print_json([{"id": h.id, "purged": True} if purge else h.get() for h in handles])
 
 
 def list_approvals(as_json: Json = False) -> None:

@@ -7,6 +7,7 @@ import typer
 from midflight.cli import options
 from midflight.cli.output import stdout_is_terminal, warn
 from midflight.cli.patches import read_patch
+from midflight.cli.repository_option import Ref, Repo, choose_repository
 from midflight.errors import ApiError, MidflightError
 
 
@@ -37,6 +38,12 @@ def chat(
         str | None,
         typer.Option(help="A folder on the workers. With a local server, `.` is this one."),
     ] = None,
+    repo: Repo = None,
+    ref: Ref = None,
+    attach: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Put it in the workspace, and tell the agent."),
+    ] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any other config key.")
     ] = None,
@@ -52,24 +59,32 @@ def chat(
     With piped input, each line is a prompt or a /command, and the first failure ends the run.
     """
     from midflight.cli.chat import script
+    from midflight.cli.chat.attachments import Attachments
 
     named = {"model": model, "effort": effort, "permission_mode": mode, "workspace": workspace}
     words = [f"{key}={value}" for key, value in named.items() if value is not None]
     patch = read_patch([*words, *(settings or ())])
-    if session is not None and (provider or agent or label):
-        raise typer.BadParameter("--provider, --agent and --label are for new sessions.")
+    if session is not None and (provider or agent or label or repo or ref):
+        raise typer.BadParameter(
+            "--provider, --agent, --label, --repo and --ref are for new sessions."
+        )
     if prompt == "-":
         prompt = options.read_stdin()
     if prompt is not None and not prompt.strip():
         raise typer.BadParameter("The prompt is empty.")
+    attachments = Attachments()
+    for file in attach or ():
+        attachments.add(file)
 
     typing = prompt is None and options.stdin().isatty()
 
     with options.connect() as client:
         if session is None:
+            labels = options.split_pairs(label)
+            repo, ref = choose_repository(client, repo, ref)
             try:
                 handle = client.create_session(
-                    provider, agent=agent, config=patch, labels=options.split_pairs(label)
+                    provider, agent=agent, config=patch, labels=labels, repository=repo, ref=ref
                 )
             except ApiError as error:
                 if error.code != "provider_unavailable":
@@ -84,6 +99,6 @@ def chat(
     if typing and not as_json and stdout_is_terminal():
         from midflight.cli.chat import terminal
 
-        terminal.run(handle.id, patch, on_approval or "ask")
+        terminal.run(handle.id, patch, attachments, on_approval or "ask")
     else:
-        script.run(handle.id, patch, on_approval or "deny", prompt, as_json)
+        script.run(handle.id, patch, attachments, on_approval or "deny", prompt, as_json)

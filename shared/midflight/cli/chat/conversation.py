@@ -4,12 +4,14 @@ import typer
 
 from midflight import AsyncClient
 from midflight.cli import options
+from midflight.cli.chat.attachments import Attachments
 from midflight.cli.chat.screen import Screen
 from midflight.cli.config import CONFIG_HEADERS, config_rows, outcome_rows
 from midflight.cli.output import table, text
 from midflight.cli.patches import parse_patch
+from midflight.cli.repositories import CHANGE_HEADERS, change_rows
 from midflight.errors import ApiError, MidflightError, ReconfigureFailed
-from midflight.types import Config, Decision, When
+from midflight.types import Config, Decision, Turn, When
 
 PICKERS = {"/model": "model", "/effort": "effort", "/mode": "permission_mode"}
 COMMANDS = {
@@ -19,6 +21,9 @@ COMMANDS = {
     "/now": "Switch inside the running reply: /now model NAME",
     "/set": "Change any config key: /set KEY=VALUE",
     "/config": "Show the desired config beside what the agent holds",
+    "/attach": "Put a file in the workspace, and name it in the next prompt: /attach FILE",
+    "/diff": "List the files that have changed in the repository",
+    "/publish": "Commit, and push the session's branch: /publish MESSAGE",
     "/allow": "Allow the waiting tool call (or y)",
     "/deny": "Deny the waiting tool call (or n)",
     "/stop": "Interrupt the reply (or Ctrl-C)",
@@ -41,11 +46,23 @@ def as_prompt(line: str) -> str | None:
 
 
 class Conversation:
-    def __init__(self, client: AsyncClient, session_id: str, screen: Screen) -> None:
+    def __init__(
+        self, client: AsyncClient, session_id: str, screen: Screen, attachments: Attachments
+    ) -> None:
         self.client = client
         self.session = client.session(session_id)
         self.screen = screen
         self.turn_on_screen: str | None = None
+        self._attachments = attachments
+
+    async def prepare(self, patch: Config) -> None:
+        """Carry out the command line's options."""
+        if patch:
+            await self.configure(patch)
+        await self._upload()
+
+    async def submit(self, prompt: str) -> Turn:
+        return await self.session.submit(self._attachments.mention_in(prompt))
 
     async def command(self, line: str, when: When = "auto") -> None:
         """Carry out a command, or raise why it was not carried out in full."""
@@ -61,6 +78,19 @@ class Conversation:
             await self.command(("/set " if "=" in argument else "/") + argument.lstrip("/"), "now")
         elif name == "/config":
             self.screen.remark(table(CONFIG_HEADERS, config_rows(await self.session.get())))
+        elif name in ("/attach", "/publish") and not argument:
+            raise MidflightError(f"{COMMANDS[name]}.")
+        elif name == "/attach":
+            self._attachments.add(argument)
+            await self._upload()
+        elif name == "/diff":
+            rows = change_rows(await self.session.diff())
+            self.screen.remark(
+                table(CHANGE_HEADERS, rows) if rows else text("Nothing has changed.")
+            )
+        elif name == "/publish":
+            pushed = await self.session.publish(argument)
+            self.screen.remark(text((f"Pushed {pushed.commit} to {pushed.branch}", "green")))
         elif name in ("/allow", "/deny"):
             waiting = await self.client.approvals(session_id=self.session.id)
             if not waiting:
@@ -111,6 +141,10 @@ class Conversation:
             return [item.id for item in models.items], model
         fitting = [item for item in models.items if item.id == model] or models.items
         return list(dict.fromkeys(e for item in fitting for e in item.efforts)), held.get(key)
+
+    async def _upload(self) -> None:
+        for name in await self._attachments.upload(self.session):
+            self.screen.remark(text((f"Attached {name}", "dim")))
 
     async def _list_choices(self, key: str) -> None:
         values, current = await self.choices(key)

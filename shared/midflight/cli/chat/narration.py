@@ -64,6 +64,15 @@ class Narrator:
                 return [verdict, (f" ({cause})", "dim")]
             case "context.lost":
                 return [(f"! The agent lost its history: {data['reason']}", "yellow")]
+            case "workspace.progress":
+                return [(f"… {data['detail']}", "dim")]
+            case "workspace.saved":
+                files = f"{data['files']} file{'' if data['files'] == 1 else 's'}"
+                return [(f"Saved {files} (+{data['added']} -{data['removed']})", "dim")]
+            case "workspace.unsaved":
+                return [(f"! Some changes are on one worker only: {data['reason']}", "yellow")]
+            case "workspace.lost":
+                return [(f"✗ The checkout could not be rebuilt: {data['reason']}", "red")]
             case "session.invalidated":
                 return [(f"✗ The session is invalid: {data['reason']}", "red")]
             case "session.closed":

@@ -7,6 +7,7 @@ from typing import Literal
 import typer
 
 from midflight import AsyncClient, Client
+from midflight.cli.chat.attachments import Attachments
 from midflight.cli.chat.conversation import Conversation, Quit, as_prompt
 from midflight.cli.chat.screen import JsonScreen, PlainScreen, WholeReplyScreen
 from midflight.cli.options import decode, stdin
@@ -17,16 +18,20 @@ OnApproval = Literal["ask", "allow", "deny"]
 
 
 def run(
-    session_id: str, patch: Config, on_approval: OnApproval, prompt: str | None, as_json: bool
+    session_id: str,
+    patch: Config,
+    attachments: Attachments,
+    on_approval: OnApproval,
+    prompt: str | None,
+    as_json: bool,
 ) -> None:
     screen = JsonScreen() if as_json else _screen_for_text(session_id)
-    chat = Conversation(AsyncClient(), session_id, screen)
+    chat = Conversation(AsyncClient(), session_id, screen, attachments)
     say((f"Session {session_id}", "dim"), stderr=True)
     # Input is read between runs of the loop, where Ctrl-C can break a read that waits.
     with asyncio.Runner() as runner, suppress(Quit):
         try:
-            if patch:
-                runner.run(chat.configure(patch))
+            runner.run(chat.prepare(patch))
             if prompt is not None:
                 runner.run(_take_turn(chat, prompt, on_approval))
                 return
@@ -51,7 +56,7 @@ def _screen_for_text(session_id: str) -> PlainScreen:
 
 
 async def _take_turn(chat: Conversation, prompt: str, on_approval: OnApproval) -> None:
-    turn = await chat.session.submit(prompt)
+    turn = await chat.submit(prompt)
     try:
         async with aclosing(chat.session.follow(turn)) as events:
             async for event in events:

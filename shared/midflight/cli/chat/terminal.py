@@ -18,6 +18,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import TextArea
 
 from midflight import AsyncClient
+from midflight.cli.chat.attachments import Attachments
 from midflight.cli.chat.conversation import COMMANDS, PICKERS, Conversation, Quit, as_prompt
 from midflight.cli.chat.script import OnApproval
 from midflight.cli.chat.scrollback import Scrollback, render
@@ -31,11 +32,11 @@ SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 ANSWERS: dict[str, Decision] = {"y": "allow", "yes": "allow", "n": "deny", "no": "deny"}
 
 
-def run(session_id: str, patch: Config, on_approval: OnApproval) -> None:
+def run(session_id: str, patch: Config, attachments: Attachments, on_approval: OnApproval) -> None:
     async def converse() -> None:
         async with AsyncClient() as client:
-            terminal = Terminal(client, await client.session(session_id).get(), on_approval)
-            session = await terminal.run(patch)
+            session = await client.session(session_id).get()
+            session = await Terminal(client, session, attachments, on_approval).run(patch)
         if session.status != "closed":
             doing = "is still working" if _is_busy(session) else "stays open"
             say((f"\nThe session {doing}: midflight chat -s {session_id}", "dim"))
@@ -73,9 +74,15 @@ class CommandCompleter(Completer):
 
 
 class Terminal:
-    def __init__(self, client: AsyncClient, session: Session, on_approval: OnApproval) -> None:
+    def __init__(
+        self,
+        client: AsyncClient,
+        session: Session,
+        attachments: Attachments,
+        on_approval: OnApproval,
+    ) -> None:
         self._screen = Scrollback(self._redraw)
-        self._chat = Conversation(client, session.id, self._screen)
+        self._chat = Conversation(client, session.id, self._screen, attachments)
         self._session = session
         self._on_approval = on_approval
         self._waiting: list[Approval] = []
@@ -91,8 +98,7 @@ class Terminal:
         self._remark(("midflight", "bold"), f" · {who} · ", (self._session.id, "dim"))
         self._remark(("Type a prompt, or /help. Commands work while a reply runs.", "dim"))
         try:
-            if patch:
-                await self._chat.configure(patch)
+            await self._chat.prepare(patch)
             await self._app.run_async(pre_run=self._start)
         finally:
             self._screen.end_line()
@@ -168,7 +174,7 @@ class Terminal:
 
     async def _submit(self, prompt: str) -> None:
         ahead = _is_busy(self._session)
-        await self._chat.session.submit(prompt)
+        await self._chat.submit(prompt)
         if ahead:
             self._remark((f"  queued: {shown(prompt)}", "dim"))
 
