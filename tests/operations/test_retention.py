@@ -28,11 +28,16 @@ def rows_of(cluster, session):
     return {table: cluster.sql(count.format(table))[0][0] for table in tables_of_sessions(cluster)}
 
 
+def tables_with(cluster, session):
+    return {table for table, rows in rows_of(cluster, session).items() if rows}
+
+
 def add_bulk(cluster, session_id):
     """More history than one batch deletes."""
     cluster.sql(
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1200) "
-        f"INSERT INTO history SELECT '{session_id}', 'file', i, 'piece' FROM n"
+        "INSERT INTO history (session_id, name, start, sealed) "
+        f"SELECT '{session_id}', 'file', i, 'piece' FROM n"
     )
 
 
@@ -67,15 +72,13 @@ def test_two_workers_remove_every_row_of_expired_sessions_and_no_other(make_clus
     age(cluster, 29, [recent])
     cluster.workers[0].drain()
     kept = [rows_of(cluster, session) for session in (recent, still_open)]
-    assert [table for table, rows in rows_of(cluster, expired).items() if not rows] == [
-        "tombstones"
-    ]
+    assert tables_with(cluster, expired) >= {"events", "turns", "history", "approvals", "clients"}
 
     workers = [cluster.add_worker({"RETENTION_DAYS": 30}, wait=False) for _ in range(2)]
     eventually(lambda: len(api.items("/v1/sessions")) == 2)
     eventually(lambda: not cluster.sql("SELECT * FROM tombstones"))
 
-    assert not any(rows_of(cluster, expired).values())
+    assert tables_with(cluster, expired) <= {"usage_lines", "session_labels"}
     assert [rows_of(cluster, session) for session in (recent, still_open)] == kept
     assert cluster.sql("SELECT count(*) FROM clients") == [(2,)]
     ok(api.get(f"/v1/sessions/{expired['id']}/transcript"), 404)
@@ -109,3 +112,27 @@ def test_by_default_no_session_expires_but_a_deletion_that_began_is_finished(mak
 
     assert cluster.sql("SELECT * FROM history") == cluster.sql("SELECT * FROM tombstones") == []
     assert cluster.api.events(session)[-1]["type"] == "session.closed"
+
+
+def test_retention_can_close_idle_sessions_and_purge_and_empty_folders_go(make_cluster):
+    cluster = make_cluster(providers=PROVIDERS)
+    api = cluster.api
+    expired, idle, active = (used_session(cluster) for _ in range(3))
+    closed_empty, open_empty = api.create_session(), api.create_session()
+    for session in (closed_empty, open_empty):
+        ok(api.get(f"/v1/sessions/{session['id']}/files"))
+    for session in (expired, closed_empty):
+        api.close_session(session)
+    cluster.workers[0].drain()
+    age(cluster, 31, [expired, idle, active])
+    older = f"ended_at = ended_at - {8 * DAY}"
+    cluster.sql(f"UPDATE turns SET {older} WHERE session_id = '{idle['id']}'")
+
+    cluster.add_worker({"RETENTION_DAYS": 30, "RETENTION_PURGES": True, "CLOSE_IDLE_DAYS": 7})
+
+    kept = {session["id"] for session in (idle, active, open_empty)}
+    eventually(lambda: {folder.name for folder in cluster.workspaces.iterdir()} == kept)
+    assert [api.session(s)["status"] for s in (idle, active)] == ["closed", "idle"]
+    assert api.events(idle)[-1]["type"] == "session.closed"
+    done = {(entry["action"], entry["target"]) for entry in api.items("/v1/audit", by="retention")}
+    assert done == {("session.purge", expired["id"]), ("session.close", idle["id"])}

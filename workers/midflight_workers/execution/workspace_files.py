@@ -16,6 +16,7 @@ from midflight.types import Page
 from midflight.types.files import FileEntry, FileType
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.settings import Settings
+from midflight_workers.execution.sandbox.site import server_files
 from midflight_workers.execution.site import Site
 
 _TYPES: dict[int, FileType] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
@@ -76,9 +77,9 @@ class WorkspaceFiles:
         settings = self._settings
         roots_inside = (r for r in settings.workspace_roots if settings.data_dir in r.parents)
         in_data = target.is_relative_to(settings.data_dir)
-        return target == settings.config or (
-            in_data and not any(map(target.is_relative_to, roots_inside))
-        )
+        if in_data:
+            return not any(map(target.is_relative_to, roots_inside))
+        return target in server_files(settings)
 
     def _folders_above(self, target: Path) -> list[os.stat_result]:
         """From the workspace down, as far as they exist."""
