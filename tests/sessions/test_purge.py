@@ -80,7 +80,9 @@ def test_a_worker_that_was_down_erases_its_part_when_it_is_back(make_cluster, tm
 
     for session in sessions:
         ok(purge(api, session), 204)
-    assert all(path.is_relative_to(worker.data_dir) for path in files_holding(marker, cluster.folder))
+    assert all(
+        path.is_relative_to(worker.data_dir) for path in files_holding(marker, cluster.folder)
+    )
     assert files_holding(marker, worker.data_dir)
     worker.start()
 

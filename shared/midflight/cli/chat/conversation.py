@@ -13,11 +13,17 @@ from midflight.cli.repositories import CHANGE_HEADERS, change_rows
 from midflight.errors import ApiError, MidflightError, ReconfigureFailed
 from midflight.types import Config, Decision, Turn, When
 
-PICKERS = {"/model": "model", "/effort": "effort", "/mode": "permission_mode"}
+PICKERS = {
+    "/model": "model",
+    "/effort": "effort",
+    "/mode": "permission_mode",
+    "/provider": "provider",
+}
 COMMANDS = {
     "/model": "List the models, or switch: /model NAME",
     "/effort": "List the efforts, or switch: /effort NAME",
     "/mode": "List the permission modes, or switch: /mode NAME",
+    "/provider": "List the providers, or go on with another: /provider NAME",
     "/now": "Switch inside the running reply: /now model NAME",
     "/set": "Change any config key: /set KEY=VALUE",
     "/config": "Show the desired config beside what the agent holds",
@@ -132,6 +138,8 @@ class Conversation:
         """The values that the provider offers for a key, and the one in force."""
         session = await self.session.get()
         held = {**(session.observed.defaults if session.observed else {}), **session.config}
+        if key == "provider":
+            return [p.name for p in await self.client.providers() if p.available], session.provider
         if key == "permission_mode":
             modes = {p.name: p.permission_modes for p in await self.client.providers()}
             return modes.get(session.provider, []), held.get(key)

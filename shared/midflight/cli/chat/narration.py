@@ -62,6 +62,13 @@ class Narrator:
                 allowed = data["decision"] == "allow"
                 verdict = ("  allowed", "green") if allowed else ("  denied", "red")
                 return [verdict, (f" ({cause})", "dim")]
+            case "context.handed_over":
+                told = f"{data['turns']} turn{'' if data['turns'] == 1 else 's'}"
+                brief = ", in brief" if data["shortened"] else ""
+                return [(f"⇄ {data['to']} was told of the {told} that it missed{brief}", "magenta")]
+            case "turn.fell_back":
+                taken = f"{data['to']['provider']} {data['to']['model']}"
+                return [(f"! Going on with {taken}: {data['reason']}", "yellow")]
             case "context.lost":
                 return [(f"! The agent lost its history: {data['reason']}", "yellow")]
             case "workspace.progress":
