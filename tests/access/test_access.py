@@ -1,33 +1,16 @@
-import re
 import uuid
 
 import pytest
 
 from midflight_api.openapi import OPEN_PATHS
+from tests.access.walk import call, routes_of
 from tests.support.api import ok
 from tests.support.sessions import patch, problem, scripted, warm
-
-BODIES = {
-    "turns": {"prompt": "intruder"},
-    "config": {"model": "large"},
-    "prompt": {"prompt": [{"type": "text", "text": "intruder"}]},
-    "model": {"modelId": "large"},
-    "approval-mode": {"mode": "yolo"},
-    "approvals": {"decision": "allow"},
-    "permission": {"outcome": {"outcome": "selected", "optionId": "allow"}},
-}
 
 
 @pytest.fixture
 def routes(api):
-    paths = ok(api.get("/openapi.json"))["paths"]
-    return [(method.upper(), path) for path in paths for method in paths[path]]
-
-
-def call(client, method, path, **ids):
-    url = re.sub(r"{(\w+)}", lambda match: ids.get(match[1], "x"), path)
-    noun = [part for part in path.split("/") if "{" not in part][-1]
-    return client.request(method, url, json=None if method == "GET" else BODIES.get(noun, {}))
+    return routes_of(api)
 
 
 def test_every_route_needs_a_token(cluster, routes):

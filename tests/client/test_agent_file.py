@@ -1,7 +1,7 @@
 import pytest
 
 from midflight import MidflightError
-from midflight.cli.agent_file import read_agents
+from midflight.cli.agent_file import files_in, read_definitions
 
 SAMPLES = {
     "yaml": "agents:\n  a:\n    provider: p\n    config:\n      instructions: |\n        é\n",
@@ -15,7 +15,7 @@ def read(tmp_path):
     def read(suffix, content, **saved_as):
         path = tmp_path / f"agents.{suffix}"
         path.write_text(content, **{"encoding": "utf-8", **saved_as})
-        return {name: agent.model_dump() for name, agent in read_agents([path]).items()}
+        return read_definitions([path]).model_dump()["agents"]
 
     return read
 
@@ -49,7 +49,9 @@ def test_yaml_keeps_what_was_typed_and_merges_anchors(read):
         ("yaml", "agents: {a: {model: x}}", "agents.a.model"),
         ("yaml", "agents:\n  a:\n    provider:\n", "agents.a.provider: is empty"),
         ("yaml", "agents: {a b: {}}", "agents.a b"),
-        ("yaml", "agent: {a: {}}", "agents: Field required"),
+        ("yaml", "agent: {a: {}}", "agent: no such key"),
+        ("yaml", "teams:\n  web:\n    agents:\n", "line 3: agents is empty"),
+        ("yaml", "teams:\n  web:\n    budget_usd: 1,500\n", "budget_usd: expected a number"),
         ("yaml", "agents:\n\ta: {}", "line 2"),
         ("yaml", "agents: {}\n---\nagents: {}", "single document"),
         ("yaml", "agents: {a: {config: &loop {model: *loop}}}", "Circular"),
@@ -66,4 +68,22 @@ def test_an_agent_in_two_files_is_refused(tmp_path):
     for suffix, content in SAMPLES.items():
         (tmp_path / f"agents.{suffix}").write_text(content, "utf-8")
     with pytest.raises(MidflightError, match="'a' is given twice"):
-        read_agents(sorted(tmp_path.iterdir()))
+        read_definitions(sorted(tmp_path.iterdir()))
+
+
+def test_an_amount_in_yaml_is_a_number(tmp_path):
+    path = tmp_path / "all.yaml"
+    path.write_text("teams: {web: {budget_usd: 12.50}}\nagents: {a: {config: {budget_usd: .5}}}")
+    found = read_definitions([path])
+    assert (found.teams["web"].budget_usd, found.agents["a"].config) == (12.5, {"budget_usd": 0.5})
+
+
+def test_a_folder_gives_its_known_files_and_names_the_rest(tmp_path):
+    for name in ("a.YML", "teams/b.toml", "notes.txt", ".git/c.json", "._a.yaml"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    wanted = [tmp_path / "a.YML", tmp_path / "teams/b.toml"]
+    assert files_in([tmp_path]) == (wanted, [tmp_path / "notes.txt"])
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(MidflightError, match="holds no YAML"):
+        files_in([tmp_path / "empty"])
