@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from midflight.cli import failures, leaving, limits, options
+from midflight.cli import options
 from midflight.cli.options import Json, completing, connect
 from midflight.cli.output import Part, ago, print_json, print_table, say
 from midflight.errors import MidflightError
@@ -36,8 +36,6 @@ def register(app: typer.Typer) -> None:
     options.list_by_default(token, list_tokens)
     token.command("create")(create_token)
     token.command("revoke")(revoke_token)
-    for commands in (limits, leaving, failures):
-        commands.register(app)
 
 
 def list_secrets(as_json: Json = False) -> None:

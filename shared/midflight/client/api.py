@@ -1,6 +1,6 @@
 """The calls that are not about one session."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any, Generic, Literal, TypeVar
@@ -18,6 +18,7 @@ from midflight.client.sign_ins import SignInCalls
 from midflight.client.transport import Transport
 from midflight.types import Config, Page, When
 from midflight.types.failures import Failure
+from midflight.types.turns import Scope
 
 Handle = TypeVar("Handle", bound=SessionApi)
 Selection = types.Selector | dict[str, Any]
@@ -126,9 +127,20 @@ class Api(AccessCalls, AgentCalls, LimitCalls, RepositoryCalls, SignInCalls, Gen
         return await self._http.collect(Page[types.Approval], route, session_id=session_id)
 
     @call
-    async def answer(self, approval_id: str, decision: types.Decision) -> types.Approval:
-        route = path("approvals", approval_id)
-        return await self._http.fetch(types.Approval, "POST", route, {"decision": decision})
+    async def answer(
+        self,
+        approval_id: str,
+        decision: types.Decision | None = None,
+        *,
+        message: str | None = None,
+        scope: Scope = "once",
+        answers: Mapping[str, str | Sequence[str]] | None = None,
+    ) -> types.Approval:
+        """`answers` are for an approval with `questions`, by id. They need no `decision`."""
+        body = present(decision=decision, message=message, answers=answers)
+        if scope != "once":  # an older server refuses the field
+            body["scope"] = scope
+        return await self._http.fetch(types.Approval, "POST", path("approvals", approval_id), body)
 
     @call
     async def interrupt_all(self, selector: Selection) -> types.Interrupts:

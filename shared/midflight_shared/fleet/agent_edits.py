@@ -15,7 +15,8 @@ from midflight.types import (
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
 from midflight_shared.cluster.catalogs import Catalogs
-from midflight_shared.errors import DatabaseUnavailable, Refusal
+from midflight_shared.errors import DatabaseUnavailable
+from midflight_shared.fleet.agent_switch import changed, check_providers, value_of
 from midflight_shared.fleet.conflicts import conflicts
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import differing, patched
@@ -26,7 +27,7 @@ from midflight_shared.sessions.gates import (
     refuse_unsupported,
     with_default_model,
 )
-from midflight_shared.store.rows import columns_of
+from midflight_shared.store.rows import columns_of, copy_of
 from midflight_shared.store.tables.fleet import AGENTS, REVISIONS, AgentRow, RevisionRow
 from midflight_shared.store.unit import Tx
 
@@ -61,24 +62,27 @@ class Editor:
         provider = (
             definition.provider or (old and old.provider) or tx.settings.file.default_provider
         )
-        if old and old.provider != provider:
-            detail = f"provider: it is {old.provider}, and cannot change under open sessions"
-            raise Refusal(400, "invalid_request", detail)
         agent = old or AgentRow(
             name=name, provider=provider, config={}, revision=0, updated_by="", updated_at=0
         )
-        config = patched({}, self.accepted(tx, provider, definition.config, {}))
+        accepted = self.accepted(tx, provider, definition.config, {})
+        config = patched({}, {**accepted, "provider": None})
+        held = changed(agent, {"provider": provider}).config
         names_model = "model" in config
         if (
-            "model" in agent.config
+            "model" in held
             and not agent.names_model
             and tx.settings.traits[provider].requires_model
         ):
-            config.setdefault("model", agent.config["model"])  # the default of its day
+            config.setdefault("model", held["model"])  # the default of its day
         config = with_default_model(tx, self.catalogs, provider, config)
         agent.names_model = names_model
-        changes = {key: config.get(key) for key in differing(config, agent.config)}
+        keys = differing(config, agent.config) + differing(config, held)
+        changes = {key: config.get(key) for key in keys}
+        if provider != agent.provider:
+            changes["provider"] = provider
         self.catalogs.verify(tx, provider, config, changes)
+        check_providers(tx, self.catalogs, agent, changes)
         return agent, changes
 
     def hurry(self, tx: Tx, agent: AgentRow) -> bool:
@@ -91,11 +95,8 @@ class Editor:
 
     def save(self, tx: Tx, agent: AgentRow, changes: Config) -> AgentRow:
         now, by = tx.now, self._caller.name
-        saved = AgentRow(
-            name=agent.name,
-            provider=agent.provider,
-            config=patched(agent.config, changes),
-            names_model=agent.names_model,
+        saved = copy_of(
+            changed(agent, changes),
             timing=with_edit(agent.timing, changes, self._when, now),
             revision=agent.revision + 1,
             updated_by=by,
@@ -105,14 +106,19 @@ class Editor:
             tx.connection.execute(
                 update(AGENTS).where(AGENTS.c.name == agent.name), columns_of(saved)
             )
-            before = {key: agent.config.get(key) for key in changes}
+            before = {key: value_of(agent, key) for key in changes}
             audit(tx, by, "agent.configure", agent.name, before, changes)
         else:
             tx.insert(AGENTS, saved)
             created = {"provider": agent.provider, "config": saved.config}
             audit(tx, by, "agent.create", agent.name, after=created)
         revision = RevisionRow(
-            agent=agent.name, revision=saved.revision, config=saved.config, by=by, created_at=now
+            agent=agent.name,
+            revision=saved.revision,
+            provider=saved.provider,
+            config=saved.config,
+            by=by,
+            created_at=now,
         )
         tx.insert(REVISIONS, revision)
         return saved

@@ -20,11 +20,13 @@ from midflight_shared.access.callers import Caller, require_match
 from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.fleet.agent_edits import Editor, conflicts_of, remove_agent, stored_agent
+from midflight_shared.fleet.agent_switch import changed, check_providers
 from midflight_shared.fleet.catch_up import plan_catch_up
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.node import Node
-from midflight_shared.rules.keys import patched, warnings_of
+from midflight_shared.rules.keys import warnings_of
 from midflight_shared.sessions.gates import (
+    provider_after,
     require_keys,
 )
 from midflight_shared.sessions.limits import require_seen, seen
@@ -101,11 +103,14 @@ async def edit_agent(
     def edit(tx: Tx) -> tuple[AgentRow, Config, Notice]:
         agent = _find(tx, name, if_match)
         require_keys(raw)
-        changes = editor.accepted(tx, agent.provider, raw, agent.config)
+        provider = provider_after(tx, raw, agent.provider, removed=agent.provider)
+        changes = editor.accepted(tx, provider, raw, changed(agent, {"provider": provider}).config)
+        implied = check_providers(tx, editor.catalogs, agent, changes)
         # Removing a key is always allowed: clearing the model is how an agent is taken offline.
         touched = [key for key, value in changes.items() if value is not None]
-        editor.catalogs.verify(tx, agent.provider, patched(agent.config, changes), touched)
-        agent.names_model |= "model" in touched
+        editor.catalogs.verify(tx, provider, changed(agent, changes).config, touched)
+        agent.names_model = not implied and (agent.names_model or "model" in touched)
+        changes |= implied
         return editor.save(tx, agent, changes), changes, announce(tx, node, [name])
 
     agent, changes, notice = await editor.catalogs.write(edit)

@@ -14,6 +14,7 @@ from midflight_shared.access.callers import Caller
 from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.fleet.agent_edits import Editor, conflicts_of, remove_agent, stored_agent
+from midflight_shared.fleet.agent_switch import value_of
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.fleet.layers import checked, lock_limits, warnings_about
 from midflight_shared.fleet.policy import save_policy
@@ -79,9 +80,7 @@ class _Attempt:
             return _deleted("agent", name)
         agent, changes = self.editor.define(tx, name, definition, old)
         self.earlier[name] = agent
-        diff = {
-            key: Change(before=agent.config.get(key), after=new) for key, new in changes.items()
-        }
+        diff = {key: Change(before=value_of(agent, key), after=new) for key, new in changes.items()}
         item = _item("agent", name, bool(old), diff)
         if item.action != "unchanged":
             agent = self.editor.save(tx, agent, changes)

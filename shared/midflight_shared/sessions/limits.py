@@ -123,12 +123,3 @@ def require_usable(tx: Tx, caller: Caller, agent: str | None, repository: str | 
     require_seen(tx, caller, "repositories", repository)
     if not allows(team.agents, agent):
         raise Refusal(403, "forbidden", f"Name an agent: {_only_these(team, 'agents')}.")
-
-
-def policy_limits(policy: ClusterRow, provider: str) -> Limits:
-    tools = tuple(policy.disabled_tools.get(provider, ()))
-    return Limits(policy.max_permission_mode, tools, policy.require_sandbox)
-
-
-def allows_provider(policy: ClusterRow, provider: str) -> bool:
-    return allows(policy.allowed_providers, provider)
