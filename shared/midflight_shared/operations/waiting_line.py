@@ -1,16 +1,19 @@
-"""The sessions that have work and no owner, and the order in which they get a place."""
+"""The sessions that wait, for a place or under a hold, and the order in which they go on."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from midflight_shared.cluster.workers import loads, roster
 from midflight_shared.node import Node
-from midflight_shared.sessions.placement import UNPLACED, seat, why_waiting
-from midflight_shared.store.tables.sessions import SESSIONS
+from midflight_shared.sessions.budgets import team_budget
+from midflight_shared.sessions.holds import Cause, check_holds, free_slots
+from midflight_shared.sessions.limits import team_named
+from midflight_shared.sessions.placement import WANTS_A_PLACE, place, seat, why_waiting
+from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
 
 _BATCH = 50
@@ -22,7 +25,16 @@ _WAITING = select(
     _session.config,
     _session.waiting_since,
     _session.waiting_reason,
-).where(UNPLACED)
+).where(WANTS_A_PLACE)
+_HELD = _session.hold.is_not(None)
+_BY_OWN_BUDGET = _session.hold == Cause.OWN_BUDGET.value
+_EDITED = select(_session.id).where(
+    _HELD, _BY_OWN_BUDGET, _session.generation != _session.held_generation
+)
+_TEAMS_HOLDS = select(_session.team, _session.hold).where(_HELD, ~_BY_OWN_BUDGET).distinct()
+_TEAMS_LINE = select(_session.id, _session.created_by, _session.waiting_since).where(
+    _HELD, ~_BY_OWN_BUDGET, _session.team == bindparam("team")
+)
 
 
 class Waiter(NamedTuple):
@@ -50,10 +62,48 @@ def in_turn(waiters: Iterable[Waiter], last_placed: Mapping[str, float]) -> list
 
 async def place_waiting(node: Node) -> list[Waiter]:
     """Hand out the free places. Returns those that some worker could run, if it had room."""
+    held = await node.read(_outdated_holds)
+    for start in range(0, len(held), _BATCH):
+        await node.write(partial(_review_holds, ids=held[start : start + _BATCH]))
     due, crowded_out = await node.read(_survey)
     for start in range(0, len(due), _BATCH):
         await node.write(partial(_seat_all, ids=due[start : start + _BATCH]))
     return crowded_out
+
+
+def _outdated_holds(tx: Tx) -> list[str]:
+    """Looks at each team once, and at its sessions only if something has changed for them."""
+    ids = list(tx.connection.scalars(_EDITED))
+    for name, cause in tx.connection.execute(_TEAMS_HOLDS).all():
+        team = team_named(tx, name)
+        budget = team_budget(tx, team)
+        spent = bool(budget and budget.reached())
+        room = free_slots(tx, team) if team else None
+        if spent != (cause == Cause.TEAM_BUDGET):
+            ids += _line_of(tx, name)  # each goes on, or waits for another reason
+        elif not spent and room != 0:
+            ids += _line_of(tx, name)[:room]
+    return list(dict.fromkeys(ids))
+
+
+def _line_of(tx: Tx, team: str) -> list[str]:
+    rows = tx.connection.execute(_TEAMS_LINE, {"team": team})
+    waiters = [Waiter(row.id, row.created_by, row.waiting_since or 0, []) for row in rows]
+    last_placed = {caller: _last_placed(tx, caller) for caller in {w.caller for w in waiters}}
+    return [waiter.session_id for waiter in in_turn(waiters, last_placed)]
+
+
+def _review_holds(tx: Tx, ids: list[str]) -> None:
+    for session in _lock_in_order(tx, ids):
+        if session.hold and not check_holds(tx, session, first_in_line=True):
+            if session.worker_id:
+                tx.wake(session)
+            else:
+                place(tx, session)
+
+
+def _lock_in_order(tx: Tx, ids: list[str]) -> list[SessionRow]:
+    return sorted(tx.lock(ids, skip_locked=True), key=lambda row: ids.index(row.id))
 
 
 def _survey(tx: Tx) -> tuple[list[str], list[Waiter]]:
@@ -86,6 +136,6 @@ def _last_placed(tx: Tx, caller: str) -> float:
 
 
 def _seat_all(tx: Tx, ids: list[str]) -> None:
-    for session in sorted(tx.lock(ids, skip_locked=True), key=lambda row: ids.index(row.id)):
+    for session in _lock_in_order(tx, ids):
         if session.queued_turns and not session.worker_id:
             seat(tx, session)

@@ -1,6 +1,6 @@
 """Giving a session to a worker, and taking it back."""
 
-from sqlalchemy import bindparam, select, text
+from sqlalchemy import and_, bindparam, select, text
 
 from midflight.types import Config, SessionClosed
 from midflight.types.events import OutputLost
@@ -9,6 +9,7 @@ from midflight_shared.cluster.jobs import finish_job
 from midflight_shared.cluster.workers import Roster, loads, roster, why_unable
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.states import TurnStatus
+from midflight_shared.sessions.holds import check_holds, give_slot_back
 from midflight_shared.sessions.transitions import (
     TURN,
     Ending,
@@ -24,9 +25,10 @@ from midflight_shared.store.unit import Tx
 
 MOST_FAILED_STARTS = 5
 UNPLACED = text("worker_id IS NULL AND queued_turns > 0")  # spelt as its partial index is
+WANTS_A_PLACE = and_(UNPLACED, SESSIONS.c.hold.is_(None))
 _ANOTHER_IN_LINE = (
     select(SESSIONS.c.id)
-    .where(UNPLACED, SESSIONS.c.waiting_since.is_not(None), SESSIONS.c.id != bindparam("id"))
+    .where(WANTS_A_PLACE, SESSIONS.c.waiting_since.is_not(None), SESSIONS.c.id != bindparam("id"))
     .limit(1)
 )
 _ABANDONED_BECAUSE = {
@@ -37,6 +39,8 @@ _ABANDONED_BECAUSE = {
 
 def place(tx: Tx, session: SessionRow) -> None:
     """Find an owner for a session that has work, behind any that are in line for a place."""
+    if check_holds(tx, session):
+        return
     if session.queued_turns == 1:
         session.waiting_since = None  # the turns that it waited with before were cancelled
     if session.waiting_since:
@@ -57,6 +61,8 @@ def seat(tx: Tx, session: SessionRow) -> None:
     load = loads(tx)
     able = roster(tx).able_to_run(session.provider, session.config)
     free = [worker for worker in able if load[worker.id] < worker.capacity]
+    if able and check_holds(tx, session):
+        return
     if not free:
         _wait(tx, session)
         return
@@ -81,6 +87,8 @@ def seat(tx: Tx, session: SessionRow) -> None:
 def _wait(tx: Tx, session: SessionRow) -> None:
     """A session that no worker can run is not in line, and so holds nobody up."""
     in_line = roster(tx).able_to_run(session.provider, session.config)
+    if not in_line:
+        give_slot_back(tx, session)
     session.waiting_since = (session.waiting_since or tx.now) if in_line else None
     session.waiting_reason = why_waiting(roster(tx), session.provider, session.config)
 

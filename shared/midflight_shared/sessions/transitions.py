@@ -6,7 +6,8 @@ from sqlalchemy import bindparam, select, text, update
 
 from midflight.types import ApprovalResolved, TurnEnded, Usage
 from midflight_shared.rules.states import TurnStatus, check_move
-from midflight_shared.rules.usage import add_usage
+from midflight_shared.sessions.holds import COST_UNKNOWN, after_turn, why_uncounted
+from midflight_shared.sessions.ledger import close_lines
 from midflight_shared.sessions.replies import Reply
 from midflight_shared.sessions.steers import drop_steers
 from midflight_shared.store.rows import copy_of
@@ -16,7 +17,9 @@ from midflight_shared.store.unit import Tx
 
 TURN = select(TURNS).where(TURNS.c.id == bindparam("id"))
 # Enough to move a turn. Its prompt and text can be megabytes, too much to load under a lock.
-_STATE = TURNS.c["id", "session_id", "position", "status", "created_at", "started_at"]
+_STATE = TURNS.c[
+    "id", "session_id", "position", "status", "provider", "model", "created_at", "started_at"
+]
 TURN_STATE = select(*_STATE).where(TURNS.c.id == bindparam("id"))
 # The status is written out so that the partial index applies.
 _QUEUED_TURNS = (
@@ -41,7 +44,6 @@ class Ending:
     detail: str | None = None
     stop_reason: str | None = None
     reply: Reply | None = field(default_factory=Reply)  # None: its worker is gone
-    usage: Usage = field(default_factory=Usage)
     models: list[str] | None = None
 
 
@@ -66,12 +68,15 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
         status = TurnStatus.INTERRUPTED if ending.status is TurnStatus.CANCELLED else ending.status
         ending = replace(ending, status=status, reply=None)
     now = tx.now
-    usage = ending.usage.model_dump()
+    ran = bool(turn.started_at)
+    provider = turn.provider or session.provider
+    usage = close_lines(tx, session, turn.id, provider, turn.model) if ran else Usage()
+    if ending.status is TurnStatus.COMPLETED and (why := why_uncounted(tx, session, usage)):
+        ending = replace(ending, status=TurnStatus.FAILED, reason=COST_UNKNOWN, detail=why)
     outcome = {"reason": ending.reason, "detail": ending.detail, "stop_reason": ending.stop_reason}
     reply = ending.reply.columns() if ending.reply else {}
-    move_turn(
-        tx, turn, ending.status, **reply, ended_at=now, models=ending.models, **outcome, **usage
-    )
+    spent = {"models": ending.models, **usage.model_dump()}
+    move_turn(tx, turn, ending.status, **reply, ended_at=now, **outcome, **spent)
     drop_steers(tx, session, turn.id)
     if turn.status == TurnStatus.QUEUED:
         session.queued_turns -= 1
@@ -79,9 +84,8 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
         withdraw_approvals(tx, session, turn.id)
         session.running_turn = None
         session.interrupt_requested = False
-        charge(tx, session, ending.usage)
-    tx.emit(session, TurnEnded(status=ending.status, usage=ending.usage, **outcome), turn.id)
-    provider = session.provider
+    after_turn(tx, session, ran=ran)
+    tx.emit(session, TurnEnded(status=ending.status, usage=usage, **outcome), turn.id)
     tx.outbox.measure("turns", provider=provider, status=ending.status)
     if turn.started_at:
         tx.outbox.measure("turn_seconds", now - turn.started_at, provider=provider)
@@ -89,13 +93,6 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
     said = {"exception" if state == "failed" else "result": ending.reason or ending.status}
     runtime = now - (turn.started_at or now)
     tx.outbox.report(state, turn.id, session.worker_name, runtime=runtime, **said)
-
-
-def charge(tx: Tx, session: SessionRow, usage: Usage) -> None:
-    session.usage = add_usage(Usage(**session.usage), usage).model_dump()
-    for kind, amount in usage:
-        if amount:
-            tx.outbox.measure("usage", amount, provider=session.provider, kind=kind)
 
 
 def cancel_queued(tx: Tx, session: SessionRow, reason: str, detail: str | None = None) -> int:

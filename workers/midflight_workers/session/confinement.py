@@ -4,14 +4,16 @@ from functools import partial
 
 from midflight.types import Config, Usage
 from midflight.types.events import NetworkDenied
-from midflight_shared.rules.usage import add_usage
+from midflight_shared.rules.allowed_models import AllowedModels
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_shared.vault import Vault
+from midflight_workers.execution.gateway.caller import Refusal
 from midflight_workers.execution.gateway.server import Gateway, Witness
 from midflight_workers.execution.sandbox.site import SandboxedSite
 from midflight_workers.execution.site import Site
 from midflight_workers.providers.launching import secrets_in_gateway
+from midflight_workers.session.meter import Meter
 from midflight_workers.session.records import take_secrets
 from midflight_workers.session.transcript import Transcript
 from midflight_workers.session.writes import WriteQueue
@@ -25,16 +27,17 @@ class Confinement(Witness):
     """One process's. Without a sandbox it only remembers `network`, which then limits nothing."""
 
     def __init__(
-        self, config: Config, transcript: Transcript, writes: WriteQueue, vault: Vault
+        self, config: Config, transcript: Transcript, meter: Meter, writes: WriteQueue, vault: Vault
     ) -> None:
         self.network: list[str] | None = config.get("network")
         self._rotatable = secrets_in_gateway(config)
         self._transcript = transcript
+        self._meter = meter
         self._writes = writes
         self._vault = vault
         self._gateway: Gateway | None = None
         self._models: list[str] = []
-        self._tokens: Usage | None = None  # None until a reply has reported some
+        self._allowed = AllowedModels()
 
     def watch(self, site: Site) -> None:
         if isinstance(site, SandboxedSite):
@@ -45,6 +48,9 @@ class Confinement(Witness):
         self.network = network
         if self._gateway:
             self._gateway.proxy.allow(network or [])
+
+    def hold_to(self, allowed: AllowedModels) -> None:
+        self._allowed = allowed
 
     async def rotate(self, held: Versions, desired: Versions) -> Versions:
         """Give the gateway the new values of the secrets that it holds. Returns what now holds."""
@@ -68,22 +74,20 @@ class Confinement(Witness):
     def models(self) -> list[str] | None:
         return list(self._models) if self._gateway else None
 
-    def take_usage(self, reported: Usage) -> Usage:
-        """The tokens that the gateway counted since the last call, with the program's price."""
-        if self._tokens is None:
-            return reported
-        counted, self._tokens = self._tokens, Usage()
-        return counted.model_copy(update={"cost_usd": reported.cost_usd})
-
     def denied(self, host: str) -> None:
         self._transcript.emit(NetworkDenied(host=host))
 
     def called(self, model: str) -> None:
+        if why := self._allowed.why_not(model):
+            raise Refusal(400, why)  # programs take 403 for a bad login
         if model not in self._models and len(self._models) < _MOST_MODELS:
             self._models.append(model)
 
-    def counted(self, usage: Usage) -> None:
-        self._tokens = add_usage(self._tokens or Usage(), usage)
+    def counted(self, usage: Usage, model: str, cache_writes: int) -> None:
+        self._meter.witnessed(usage, model, cache_writes)
+
+    async def may_spend(self) -> bool:
+        return await self._meter.may_spend()
 
     def _take(
         self, tx: Tx, session: SessionRow, held: Versions, newer: Versions

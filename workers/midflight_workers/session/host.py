@@ -12,6 +12,7 @@ from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.providers.base import Json
 from midflight_workers.providers.launching import stored_state
 from midflight_workers.session.approvals import Approvals
+from midflight_workers.session.meter import Meter
 from midflight_workers.session.outage import OutageWatch
 from midflight_workers.session.transcript import Transcript
 from midflight_workers.session.writes import WriteQueue
@@ -25,6 +26,7 @@ class SessionHost:
         writes: WriteQueue,
         transcript: Transcript,
         approvals: Approvals,
+        meter: Meter,
         config: Config,
         *,
         on_update: Callable[[], None],
@@ -34,6 +36,7 @@ class SessionHost:
         self._writes = writes
         self._transcript = transcript
         self._approvals = approvals
+        self._meter = meter
         self._config = config
         self._on_update = on_update
         self._on_change = on_change
@@ -72,8 +75,11 @@ class SessionHost:
     ) -> Answer:
         return await self._approvals.ask(tool_call, tool_name, questions)
 
-    def used(self, usage: Usage) -> None:
-        self._transcript.used(usage)
+    def used(self, usage: Usage, model: str | None = None, cache_writes: int = 0) -> None:
+        self._meter.reported(usage, model, cache_writes)
+
+    async def may_spend(self) -> bool:
+        return await self._meter.may_spend()
 
     def remember(self, state: Json) -> None:
         stored = stored_state(copy.deepcopy(state), self._config)

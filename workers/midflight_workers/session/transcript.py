@@ -1,11 +1,9 @@
-"""Turns what a program says into events, and keeps the running turn's reply and usage."""
+"""Turns what a program says into events, and keeps the running turn's reply."""
 
 from functools import partial
 
-from midflight.types import Usage
 from midflight.types.events import EventData, ReplyDiscarded
 from midflight_shared.encoding import encode
-from midflight_shared.rules.usage import add_usage
 from midflight_shared.sessions.replies import SAVE_AFTER_EVENT_BYTES, Reply, save_reply
 from midflight_shared.store.frames import MESSAGE_CHUNK, chunk_of, chunk_text, encode_data
 from midflight_shared.store.tables.sessions import SessionRow
@@ -22,7 +20,6 @@ class Transcript:
     def __init__(self, writes: WriteQueue, max_event_bytes: int) -> None:
         self._writes = writes
         self._max_event_bytes = max_event_bytes
-        self._usage = Usage()
         self.begin_turn(None)
 
     def begin_turn(self, turn_id: str | None) -> None:
@@ -38,15 +35,10 @@ class Transcript:
         self._text.add(earlier)
         self.save_reply()
 
-    def end_turn(self) -> tuple[Reply, Usage]:
-        """The turn's reply, and the usage since the last turn ended."""
-        reply, usage = self._text.reply(), self._usage
-        self._usage = Usage()
+    def end_turn(self) -> Reply:
+        reply = self._text.reply()
         self.begin_turn(None)
-        return reply, usage
-
-    def used(self, usage: Usage) -> None:
-        self._usage = add_usage(self._usage, usage)
+        return reply
 
     def emit(self, data: EventData) -> None:
         self._append(data.event_type.encode(), data.model_dump())

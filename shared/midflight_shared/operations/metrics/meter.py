@@ -6,13 +6,11 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from sqlalchemy.dialects import postgresql, sqlite
-
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
 from midflight_shared.operations.metrics.series import Key, increments
-from midflight_shared.store.engine import is_sqlite
 from midflight_shared.store.tables.metrics import METRICS
+from midflight_shared.store.totals import add_to_totals
 from midflight_shared.store.unit import Tx
 
 log = logging.getLogger(__name__)
@@ -55,19 +53,14 @@ class Meter:
         for _ in range(len(self._measures)):
             for key, amount in increments(self._measures.popleft()):
                 self._unsaved[key] += amount
-        # Always in the same order, so that two processes cannot deadlock.
-        if rows := sorted(self._unsaved.items()):
+        if rows := list(self._unsaved.items()):
             await self._node.write(lambda tx: _add_to_totals(tx, rows))
             self._unsaved.clear()
 
 
 def _add_to_totals(tx: Tx, rows: list[tuple[Key, float]]) -> None:
-    insert = sqlite.insert(METRICS) if is_sqlite(tx.connection) else postgresql.insert(METRICS)
-    upsert = insert.on_conflict_do_update(
-        index_elements=METRICS.primary_key, set_={"value": METRICS.c.value + insert.excluded.value}
-    )
     values = [
         {"name": name, "labels": labels, "part": part, "value": amount}
         for (name, labels, part), amount in rows
     ]
-    tx.connection.execute(upsert, values)
+    add_to_totals(tx.connection, METRICS, values)

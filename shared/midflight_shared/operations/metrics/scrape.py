@@ -15,6 +15,7 @@ from midflight_shared.access.tokens import ADMIN
 from midflight_shared.cluster.workers import list_workers
 from midflight_shared.operations.metrics.series import SERIES, SUM
 from midflight_shared.operations.reports import overview
+from midflight_shared.sessions.fallback import on_fallback_counts
 from midflight_shared.store.engine import database_time
 from midflight_shared.store.tables.metrics import METRICS
 from midflight_shared.store.tables.sessions import SESSIONS
@@ -25,7 +26,7 @@ _PREFIX = "midflight_"
 _WORKER_STATUSES = ("ready", "draining", "deaf", "lost")
 
 # The statuses are spelt out so that the partial indexes apply, and no ended turn is read.
-_NOTHING_AHEAD = select(SESSIONS.c.running_turn.is_(None)).where(
+_NOTHING_AHEAD = select(SESSIONS.c.running_turn.is_(None) & SESSIONS.c.hold.is_(None)).where(
     SESSIONS.c.id == TURNS.c.session_id
 )
 _QUEUED = select(
@@ -47,7 +48,7 @@ class _Snapshot(Collector):
 
 
 def scrape(tx: Tx) -> bytes:
-    return generate_latest(_Snapshot([*_totals(tx), *_turns(tx), *_fleet(tx)]))
+    return generate_latest(_Snapshot([*_totals(tx), *_turns(tx), *_fleet(tx), _on_fallback(tx)]))
 
 
 def _totals(tx: Tx) -> Iterator[Metric]:
@@ -84,7 +85,7 @@ def _turns(tx: Tx) -> Iterator[Metric]:
     yield _gauge("running_turns", "Turns that an agent is working on.", running)
     yield _gauge("oldest_queued_turn_seconds", "Age of the oldest queued turn.", queued_age)
     yield _gauge(
-        "oldest_due_turn_seconds", "Age of the oldest queued turn whose session runs none.", due_age
+        "oldest_due_turn_seconds", "Age of the oldest queued turn that is free to run.", due_age
     )
     yield _gauge("oldest_running_turn_seconds", "Longest time since a dispatch.", running_age)
 
@@ -98,6 +99,16 @@ def _fleet(tx: Tx) -> Iterator[Metric]:
     yield _gauge("live_processes", "Sessions that have a started agent process.", counts.live)
     yield _gauge("drifting_sessions", "Live processes behind their config.", counts.drifting)
     yield _gauge("pending_approvals", "Approvals that wait for an answer.", counts.approvals)
+
+
+def _on_fallback(tx: Tx) -> Metric:
+    meaning = "Sessions that are on a fallback, by the first choice that they avoid."
+    gauge = GaugeMetricFamily(
+        _PREFIX + "sessions_on_fallback", meaning, labels=["provider", "model"]
+    )
+    for choice, count in on_fallback_counts(tx).items():
+        gauge.add_metric(choice, count)
+    return gauge
 
 
 def _gauge(name: str, meaning: str, value: float | None) -> Metric:

@@ -29,7 +29,7 @@ SERIES = {
     "turn_seconds": Series("From a turn's dispatch to its end.", _RUNS),
     "queue_seconds": Series("From a turn's acceptance to its dispatch.", _WAITS),
     "tokens": Series("Tokens that agents reported."),
-    "cost_usd": Series("Cost that agents reported, in US dollars."),
+    "cost_usd": Series("Cost of model calls, in US dollars."),
     "verdicts": Series("Reconciles that found something to do."),
     "apply_seconds": Series("How long such a reconcile took.", _WAITS),
 }

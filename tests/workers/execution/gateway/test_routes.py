@@ -155,7 +155,7 @@ REPLIES = [
 def test_usage_is_read_from_each_wire_format_however_it_is_chunked(events, size):
     stream = "".join(f"event: e\r\ndata: {json.dumps(event)}\r\n\r\n" for event in events).encode()
     reported = []
-    reader = UsageReader(reported.append)
+    reader = UsageReader(lambda usage, *_: reported.append(usage), "m")
     for start in range(0, len(stream), size):
         reader.read_events(stream[start : start + size])
     assert reduce(add_usage, reported) == Usage(input_tokens=10, output_tokens=5, cached_tokens=4)

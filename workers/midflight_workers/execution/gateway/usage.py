@@ -1,5 +1,6 @@
 """Reads the tokens that a model's reply reports, in the wire formats of the common APIs."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -8,13 +9,19 @@ import orjson
 from midflight.types import Usage
 
 _LONGEST_LINE_BYTES = 16 * 1024 * 1024
+_MOST_TOKENS = 2**31 - 1
 
 
 class UsageReader:
-    """Replies repeat their running totals. `report` gets only what each adds."""
+    """Replies repeat their running totals. `report` gets only what each adds.
 
-    def __init__(self, report: Callable[[Usage], None]) -> None:
+    It also gets the model, and how many of the input tokens were written to a cache.
+    """
+
+    def __init__(self, report: Callable[[Usage, str, int], None], model: str) -> None:
         self._report = report
+        self._model = model
+        self._unreported: Counter[str] = Counter()
         self._unfinished = bytearray()
         self._totals: dict[str, int] = {}
 
@@ -34,20 +41,27 @@ class UsageReader:
         if b'"usage' not in document:
             return
         try:
-            counts = _counts(orjson.loads(document))
+            counts = _counts(event := orjson.loads(document))
         except (ValueError, TypeError, AttributeError):
             return
-        added = {}
         for name, count in counts.items():
-            if type(count) is int and count > self._totals.get(name, -1):
-                added[name] = count - self._totals.get(name, 0)
+            if type(count) is int and _MOST_TOKENS >= count > self._totals.get(name, -1):
+                self._unreported[name] += count - self._totals.get(name, 0)
                 self._totals[name] = count
+        # Reported now, a call's opening count could stop the turn before its output is counted.
+        if event.get("type") != "message_start":
+            self.finish()
+
+    def finish(self) -> None:
+        """Call it at the end of a reply, even one that was cut short."""
+        added, self._unreported = self._unreported, Counter()
         if added:
-            self._report(Usage.model_validate(added))
+            self._report(Usage.model_validate(added), self._model, added["cache_writes"])
 
 
 def _counts(event: Any) -> dict[str, object]:
     holder = event.get("message") or event.get("response") or event
+    stored = 0
     match holder.get("usage") or holder.get("usageMetadata"):
         case {"prompt_tokens": read, "completion_tokens": written} as usage:  # Chat Completions
             cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
@@ -62,4 +76,9 @@ def _counts(event: Any) -> dict[str, object]:
             read = (usage.get("input_tokens") or 0) + stored + cached
         case _:
             return {}
-    return {"input_tokens": read - cached, "output_tokens": written, "cached_tokens": cached}
+    return {
+        "input_tokens": read - cached,
+        "output_tokens": written,
+        "cached_tokens": cached,
+        "cache_writes": stored,
+    }

@@ -1,0 +1,163 @@
+"""Why a session's turns are held: a budget is spent, or its team is at `max_running`.
+
+Dispatch and placement both ask `check_holds`, which leaves its answer on the session. A held
+session counts as having no work, so its process idles and gives its place up like any other.
+Nothing polls it: `operations/waiting_line.py` finds the holds that no longer apply.
+
+A session of a team takes a slot before it starts a process or a turn, and has it for one turn.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import bindparam, func, select
+
+from midflight.types import Usage
+from midflight_shared.bus.messages import SWEEP, Task, worker_queue
+from midflight_shared.errors import Refusal
+from midflight_shared.sessions.budgets import HAS_SLOT, budgets_of, lock_teams, team_of
+from midflight_shared.sessions.ledger import unpriced_model
+from midflight_shared.store.tables.fleet import TeamRow
+from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
+from midflight_shared.store.unit import Tx
+
+COST_UNKNOWN = "cost_unknown"
+
+
+class Cause(StrEnum):
+    OWN_BUDGET = "own_budget"
+    TEAM_BUDGET = "team_budget"
+    MAX_RUNNING = "max_running"
+    NO_PRICE = "no_price"  # stops a running turn, and holds no other
+
+
+@dataclass(frozen=True)
+class Hold:
+    cause: Cause
+    detail: str
+
+    @property
+    def stops_work(self) -> bool:
+        return self.cause is not Cause.MAX_RUNNING
+
+    @property
+    def reason(self) -> str:
+        """Of the turn that it stops."""
+        return COST_UNKNOWN if self.cause is Cause.NO_PRICE else "budget_exhausted"
+
+
+_OF_TEAM = SESSIONS.c.team == bindparam("team")
+_SLOTS_TAKEN = select(func.count()).where(_OF_TEAM, HAS_SLOT, SESSIONS.c.id != bindparam("id"))
+_ANOTHER_IN_LINE = (
+    select(SESSIONS.c.id)
+    .where(_OF_TEAM, SESSIONS.c.hold.is_not(None), SESSIONS.c.id != bindparam("id"))
+    .where(SESSIONS.c.hold != Cause.OWN_BUDGET.value)
+    .limit(1)
+)
+
+
+def spent_budget(tx: Tx, session: SessionRow) -> Hold | None:
+    for budget in budgets_of(tx, session):
+        if budget.reached():
+            return Hold(Cause.TEAM_BUDGET if budget.team else Cause.OWN_BUDGET, budget.describe())
+    return None
+
+
+def require_budget(tx: Tx, session: SessionRow) -> None:
+    if hold := spent_budget(tx, session):
+        raise Refusal(402, hold.reason, hold.detail)
+
+
+def why_stop(tx: Tx, session: SessionRow) -> Hold | None:
+    """Why the session's process may make no more model calls."""
+    if hold := spent_budget(tx, session):
+        return hold
+    if session.running_turn and budgets_of(tx, session) and (model := unpriced_model(tx, session)):
+        detail = (
+            f'A budget needs a price for {model}: add [prices."{model}"] to the operator\'s file.'
+        )
+        return Hold(Cause.NO_PRICE, detail)
+    return None
+
+
+def why_uncounted(tx: Tx, session: SessionRow, usage: Usage) -> str | None:
+    """An ACP program need not report usage, and only the end of a turn shows that it does not."""
+    definition = tx.settings.providers.get(session.provider)
+    silent = usage.cost_usd is None and definition and definition.kind == "acp"
+    if silent and budgets_of(tx, session):
+        return "The program did not say what the turn used, so no budget can hold it."
+    return None
+
+
+def check_holds(tx: Tx, session: SessionRow, *, first_in_line: bool = False) -> Hold | None:
+    """Why the session must stop its work, or may not begin the next. If it may, it has a slot."""
+    hold = why_stop(tx, session)
+    if session.running_turn or not session.queued_turns:
+        return hold
+    hold = hold or _take_slot(tx, session, first_in_line=first_in_line)
+    if hold:
+        session.hold, session.held_generation = hold.cause.value, session.generation
+        session.waiting_since = session.waiting_since or tx.now
+        session.waiting_reason = f"Queued turns wait. {hold.detail}"
+        _free_slot(tx, session)
+    elif session.hold:
+        _lift(session)
+    return hold
+
+
+def after_turn(tx: Tx, session: SessionRow, *, ran: bool) -> None:
+    if ran or not (session.queued_turns or session.running_turn):
+        _free_slot(tx, session)
+    if session.hold and not session.queued_turns:
+        _lift(session)
+
+
+def free_slots(tx: Tx, team: TeamRow, but_for: str = "") -> int | None:
+    if team.max_running is None:
+        return None
+    lock_teams(tx)
+    taken: int = tx.connection.execute(
+        _SLOTS_TAKEN, {"team": team.name, "id": but_for}
+    ).scalar_one()
+    return max(team.max_running - taken, 0)
+
+
+def give_slot_back(tx: Tx, session: SessionRow) -> None:
+    """For a session that no worker can run, which must hold nobody up."""
+    _free_slot(tx, session)
+    _lift(session)
+
+
+def _take_slot(tx: Tx, session: SessionRow, *, first_in_line: bool) -> Hold | None:
+    if session.has_slot or not (team := team_of(tx, session)):
+        return None
+    if team.max_running is None:
+        session.has_slot = True
+        return None
+    waits_its_turn = session.hold in (Cause.MAX_RUNNING, Cause.TEAM_BUDGET)
+    if not free_slots(tx, team, but_for=session.id) or (
+        not first_in_line and (waits_its_turn or _others_wait(tx, session))
+    ):
+        return Hold(Cause.MAX_RUNNING, f"Team {team.name} is running all that max_running allows.")
+    tx.save(session, has_slot=True)  # now, for the count of the next session in this transaction
+    session.placed_at = tx.now  # its creator goes to the back of the line
+    return None
+
+
+def _free_slot(tx: Tx, session: SessionRow) -> None:
+    if not session.has_slot:
+        return
+    session.has_slot = False
+    team = team_of(tx, session)
+    if team and team.max_running is not None and session.worker_id:
+        nudge = Task(worker_queue(session.worker_id), SWEEP, [])
+        if nudge not in tx.outbox.tasks:
+            tx.outbox.tasks.append(nudge)
+
+
+def _others_wait(tx: Tx, session: SessionRow) -> bool:
+    return bool(tx.connection.scalar(_ANOTHER_IN_LINE, {"team": session.team, "id": session.id}))
+
+
+def _lift(session: SessionRow) -> None:
+    session.hold = session.held_generation = session.waiting_since = session.waiting_reason = None
