@@ -5,7 +5,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import checkouts, footprint, sandbox, scale, shortcuts, speed
+from benchmarks import checkouts, footprint, sandbox, scale, shortcuts, speed, usage
 from benchmarks.report import Report
 from benchmarks.rig import Rig
 from midflight_shared.tuning import tune_process
@@ -22,6 +22,7 @@ MEASURES = {
         footprint.stalled_reader,
         footprint.cost,
         sandbox.sandbox,
+        usage.usage,
         checkouts.checkouts,
         shortcuts.shortcuts,
     )

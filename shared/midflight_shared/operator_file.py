@@ -1,4 +1,4 @@
-"""The operator's TOML file: workspace roots and providers."""
+"""The operator's TOML file: workspace roots, providers and prices."""
 
 import re
 import tomllib
@@ -12,6 +12,7 @@ from midflight.types import Name
 from midflight.validation import describe
 from midflight_shared.errors import StartupError
 from midflight_shared.rules.oidc import Oidc
+from midflight_shared.rules.prices import Price
 from midflight_shared.rules.providers import BUILT_IN, DEFAULT_PROVIDER
 from midflight_shared.rules.providers.definition import ProviderDefinition, Word
 
@@ -22,6 +23,7 @@ class OperatorFile(BaseModel):
     workspace_roots: list[Word] = []
     default_provider: Word = DEFAULT_PROVIDER
     providers: dict[Name, ProviderDefinition] = {}
+    prices: dict[Word, Price] = {}
     oidc: Oidc | None = None
 
     @model_validator(mode="after")

@@ -101,7 +101,7 @@ class RecordingHost:
         await until(lambda: self.pending)
         self.pending[0].set_result(allow)
 
-    def used(self, usage):
+    def used(self, usage, model=None, cache_writes=0):
         self.usages.append(usage)
 
     def remember(self, state):

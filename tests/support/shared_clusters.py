@@ -14,6 +14,8 @@ PROVIDERS = {
     "needy": scripted_agent.definition(requires_model=True),
     "absent": {"kind": "acp", "command": ["no-such-agent-program"]},
 }
+# It gives what the scripted program itself charges for a turn, and lets `plain` have a budget.
+_FILE = {"prices": {"plain": {"input": 15_000, "output": 20_000, "cached": 0}}}
 _SHAPES = {
     "single": {"providers": {"scripted": scripted_agent.definition()}},
     "double": {
@@ -34,6 +36,6 @@ class SharedClusters(ExitStack):
 
     def get(self, shape, database="sqlite"):
         if (shape, database) not in self._started:
-            cluster = Cluster(self._folder, database, **_SHAPES[shape])
+            cluster = Cluster(self._folder, database, file=_FILE, **_SHAPES[shape])
             self._started[shape, database] = self.enter_context(cluster)
         return self._started[shape, database]

@@ -20,6 +20,7 @@ from midflight.cli import (
     server,
     sessions,
     status,
+    usage,
 )
 from midflight.cli.output import complain
 from midflight.errors import MidflightError, Unreachable
@@ -42,6 +43,7 @@ for commands in (
     agents,
     rollout,
     status,
+    usage,
     doctor,
     admin,
     login,

@@ -1,13 +1,12 @@
-"""Commands that only look: `status`, `providers`, `usage` and `audit`."""
+"""Commands that only look: `status`, `providers` and `audit`."""
 
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from midflight.cli import options
 from midflight.cli.options import Json, connect
-from midflight.cli.output import ago, print_json, print_table, say, shown, spent, state, tally
+from midflight.cli.output import ago, print_json, print_table, say, shown, state, tally
 
 if TYPE_CHECKING:
     from midflight.types import Session
@@ -17,7 +16,7 @@ _MOST_LISTED = 100
 
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=options.SESSIONS_PANEL)(providers)
-    for command in (status, usage, audit):
+    for command in (status, audit):
         app.command(rich_help_panel=options.OPERATE_PANEL)(command)
 
 
@@ -111,19 +110,6 @@ def providers(
             for key, info in provider.keys.items()
         ),
     )
-
-
-def usage(
-    by: Annotated[str, typer.Option(help="session, agent, model, provider or label:KEY")] = "model",
-    since: Annotated[datetime | None, typer.Option(help="In local time.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Show tokens and cost."""
-    rows = connect().usage(by, since=since)
-    if as_json:
-        return print_json(rows)
-    cells = ([row.key, str(row.turns), spent(row.usage)] for row in rows)
-    return print_table(["GROUP", "TURNS", "USAGE"], cells, empty="No turns yet.")
 
 
 def audit(

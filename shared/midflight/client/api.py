@@ -16,6 +16,7 @@ from midflight.client.repositories import RepositoryCalls
 from midflight.client.session import SessionApi
 from midflight.client.sign_ins import SignInCalls
 from midflight.client.transport import Transport
+from midflight.client.usage import UsageCalls
 from midflight.types import Config, Page, When
 from midflight.types.failures import Failure
 from midflight.types.turns import Scope
@@ -24,7 +25,9 @@ Handle = TypeVar("Handle", bound=SessionApi)
 Selection = types.Selector | dict[str, Any]
 
 
-class Api(AccessCalls, AgentCalls, LimitCalls, RepositoryCalls, SignInCalls, Generic[Handle]):
+class Api(
+    AccessCalls, AgentCalls, LimitCalls, RepositoryCalls, SignInCalls, UsageCalls, Generic[Handle]
+):
     _transport_type: type[Transport]
     _session_type: type[Handle]
 
@@ -257,14 +260,6 @@ class Api(AccessCalls, AgentCalls, LimitCalls, RepositoryCalls, SignInCalls, Gen
         route = path("providers", provider, "models")
         query = {"refresh": refresh, "session_id": session_id}
         return await self._http.fetch(types.Models, "GET", route, query=query)
-
-    @call
-    async def usage(
-        self, by: str = "model", *, since: datetime | None = None
-    ) -> list[types.UsageRow]:
-        """Usage by `session`, `agent`, `model`, `provider` or `label:KEY`."""
-        start = since.astimezone().isoformat() if since else None
-        return await self._http.collect(Page[types.UsageRow], path("usage"), by=by, since=start)
 
     @call
     async def failures(

@@ -5,6 +5,7 @@ from typing import Any
 from midflight.types import Config
 from midflight_shared.cluster.catalogs import Catalogs
 from midflight_shared.errors import InvalidConfig
+from midflight_shared.rules.prices import why_unpriced
 from midflight_shared.rules.switching import Layer
 from midflight_shared.sessions.choices import Sources, layer_of
 from midflight_shared.sessions.gates import check_fallback, check_switch
@@ -38,6 +39,11 @@ def check_providers(tx: Tx, catalogs: Catalogs, agent: AgentRow, changes: Config
     if changes.get("fallback"):
         after = changed(agent, changes | implied)
         check_fallback(tx, catalogs, _plain_session(tx, after, after.provider))
+    config = changed(agent, changes | implied).config
+    # With no model, each session names its own, and is judged by that.
+    prices = tx.settings.file.prices
+    if {"budget_usd", "model"} <= config.keys() and (why := why_unpriced(config, prices)):
+        raise InvalidConfig({"budget_usd": why})
     return implied
 
 

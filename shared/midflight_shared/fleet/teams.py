@@ -12,6 +12,7 @@ from midflight_shared.errors import NotFound
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.fleet.layers import checked, layer_view, lock_limits, stamp, warnings_about
 from midflight_shared.node import Node
+from midflight_shared.sessions.budgets import team_spent
 from midflight_shared.sessions.limits import TEAM
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of
@@ -28,7 +29,7 @@ def _etag(team: TeamRow) -> str:
 
 def team_view(tx: Tx, team: TeamRow) -> Team:
     layer = layer_view(tx, team, _etag(team), SESSIONS.c.team == team.name)
-    own = {"warnings": team_warnings(tx, team), "spent_usd": 0}
+    own = {"warnings": team_warnings(tx, team), "spent_usd": team_spent(tx, team)}
     return Team.model_validate({**columns_of(team), **dict(layer), **own})
 
 

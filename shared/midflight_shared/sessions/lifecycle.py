@@ -58,7 +58,7 @@ def etag_of(session: SessionRow) -> str:
 
 
 def _why_turns_wait(session: SessionRow) -> str | None:
-    if session.queued_turns and not session.worker_id:
+    if session.hold or (session.queued_turns and not session.worker_id):
         return session.waiting_reason or _WITHOUT_WORKER
     return _BEHIND_BACKGROUND_WORK if session.waits_for_background() else None
 

@@ -20,6 +20,7 @@ from midflight_shared.sessions.clients import admit
 from midflight_shared.sessions.conversations import live_provider
 from midflight_shared.sessions.derivation import refresh
 from midflight_shared.sessions.gates import require_provider
+from midflight_shared.sessions.holds import require_budget
 from midflight_shared.sessions.output_checks import require_usable
 from midflight_shared.sessions.placement import place
 from midflight_shared.sessions.replies import reply_fields
@@ -136,6 +137,7 @@ def _check_admission(tx: Tx, session: SessionRow, prompt: Prompt) -> None:
     if session.invalid_reason:
         detail = f"The session's config needs repair ({session.invalid_reason})."
         raise Refusal(409, "session_invalid", detail)
+    require_budget(tx, session)
     limit = tx.settings.max_queued_turns
     if session.queued_turns >= limit:
         detail = f"{limit} turns are already waiting, the limit of MIDFLIGHT_MAX_QUEUED_TURNS."

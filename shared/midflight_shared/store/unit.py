@@ -25,6 +25,7 @@ from midflight_shared.store.frames import Draft, encode_data, frame
 from midflight_shared.store.rows import Model, Tracked, columns_of, load, row_from
 from midflight_shared.store.tables.logs import EVENTS
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
+from midflight_shared.store.totals import add_to_totals
 
 Value = TypeVar("Value")
 
@@ -68,6 +69,7 @@ class Tx:
         self._tracked: dict[int, Tracked] = {}
         self._drafts: dict[str, list[Draft]] = defaultdict(list)
         self._inserts: dict[Table, list[dict[str, Any]]] = defaultdict(list)
+        self._totals: dict[Table, list[dict[str, Any]]] = defaultdict(list)
         self._memo: dict[object, Any] = {}
         self._now: float | None = None
 
@@ -105,6 +107,10 @@ class Tx:
     def insert_at_commit(self, table: Table, row: dict[str, Any]) -> None:
         """For rows that this transaction does not read back: 50 take 0.25 ms, and not 1.3."""
         self._inserts[table].append(row)
+
+    def add_at_commit(self, table: Table, key: dict[str, Any], **amounts: float | None) -> None:
+        """For running totals that other sessions share: their rows are locked last, and briefly."""
+        self._totals[table].append({**key, **amounts})
 
     def save(self, row: SQLModel, **changes: Any) -> None:
         """Change a row now, for the sake of later queries in this transaction."""
@@ -168,6 +174,8 @@ class Tx:
             for session_id, drafts in self._drafts.items()
         }
         self.insert(EVENTS, *({"session_id": id_, **b._asdict()} for id_, b in batches.items()))
+        for table in sorted(self._totals, key=str):
+            add_to_totals(self.connection, table, self._totals[table])
         self.outbox.published[:0] = [(events_channel(id_), b.pack()) for id_, b in batches.items()]
 
     def _save_changes(self, rows: Iterable[Tracked], write_mark: str | None = None) -> None:

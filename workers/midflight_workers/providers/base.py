@@ -73,8 +73,15 @@ class Host(Protocol):
         With `questions`, each a `Question`, the call's only work is to ask them.
         """
 
-    def used(self, usage: Usage) -> None:
-        """Add to the running turn's usage: an increment, never a running total."""
+    def used(self, usage: Usage, model: str | None = None, cache_writes: int = 0) -> None:
+        """Report each model call as it ends: an increment, never a running total.
+
+        `model` is the one that ran, if the program says. `cache_writes` are among the input tokens.
+        """
+
+    async def may_spend(self) -> bool:
+        """Ask before a model call, if the program can be kept waiting there."""
+        return True
 
     def remember(self, state: Json) -> None:
         """Store what the next process needs to continue this conversation. Holds no secret."""

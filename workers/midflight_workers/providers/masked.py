@@ -170,8 +170,11 @@ class MaskingHost:
     ) -> Answer:
         return await self._host.approve(*map(self._mask, (tool_call, tool_name, questions)))
 
-    def used(self, usage: Usage) -> None:
-        self._host.used(usage)
+    def used(self, usage: Usage, model: str | None = None, cache_writes: int = 0) -> None:
+        self._host.used(usage, model, cache_writes)
+
+    async def may_spend(self) -> bool:
+        return await self._host.may_spend()
 
     def remember(self, state: Json) -> None:
         self._host.remember(self._mask(state))

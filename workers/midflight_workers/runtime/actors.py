@@ -132,10 +132,19 @@ class Actors:
 
     async def _release(self, old: WriteQueue, release: Callable[[Tx, SessionRow], object]) -> None:
         """If the database refuses even this, and all else, the stalled writer ends the lease."""
+        old.hurry()
+        for owed in list(old.owed):
+            await asyncio.wait([owed.result])
+            if owed.result.exception():
+                with suppress(WriteRefused):
+                    await self._write_anew(old, owed.work)
         while True:
-            writes = WriteQueue(self.writer.schedule, old.session_id)
-            writes.epoch = old.epoch
             with suppress(WriteRefused):
-                await writes.run(release)
-                return
+                return await self._write_anew(old, release)
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _write_anew(self, old: WriteQueue, work: Callable[[Tx, SessionRow], object]) -> None:
+        """A queue that was refused once takes nothing more."""
+        writes = WriteQueue(self.writer.schedule, old.session_id)
+        writes.epoch = old.epoch
+        await writes.run(work)

@@ -190,7 +190,9 @@ class Actor:
             return Reconciled(Verdict.INVALID, reasons={"config": session.invalid_reason})
         if view.interrupted and self._work.turn:
             self._work.turn.interrupt("interrupted")
-        elif view.interrupted and process and process.background:
+        elif view.hold and self._work.turn:
+            self._work.turn.interrupt(view.hold.reason, view.hold.detail)
+        elif (view.interrupted or (view.hold and view.hold.stops_work)) and self._work.busy:
             await self._work.close_process(force=True)
         if not (process and process.ready):
             return Reconciled(Verdict.CURRENT)
@@ -231,7 +233,7 @@ class Actor:
         """Start, dispatch, idle or release. False once the session is released."""
         self._leave_if_asked()
         session, process = view.session, self._work.process
-        wanted = bool(session.queued_turns) and not self.draining
+        wanted = bool(session.queued_turns) and not (view.hold or self.draining)
         if self._work.busy or wanted:
             self.idle_since = None
         elif process:

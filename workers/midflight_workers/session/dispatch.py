@@ -12,7 +12,6 @@ from midflight_shared.sessions.steers import drop_steers
 from midflight_shared.sessions.transitions import (
     TURN,
     Ending,
-    charge,
     end_turn,
     move_turn,
     next_turn,
@@ -101,7 +100,6 @@ def fall_back(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending, outage
     move_turn(tx, turn, TurnStatus.QUEUED, **said, models=ending.models)
     withdraw_approvals(tx, session, turn.id)
     drop_steers(tx, session, turn.id)
-    charge(tx, session, ending.usage)
     session.running_turn, session.queued_turns = None, session.queued_turns + 1
     left = {"provider": provider_in(session, outage.config), "model": outage.config.get("model")}
     session.on_fallback = {**standing, "turn_id": turn.id}

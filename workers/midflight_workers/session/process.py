@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
-from midflight.types import Config, Usage
+from midflight.types import Config
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import WORKER_KEYS
@@ -27,6 +27,7 @@ from midflight_workers.session.confinement import Confinement
 from midflight_workers.session.freshness import Freshness
 from midflight_workers.session.history import History
 from midflight_workers.session.host import SessionHost
+from midflight_workers.session.meter import Meter
 from midflight_workers.session.records import take_secrets
 from midflight_workers.session.transcript import Transcript
 from midflight_workers.session.workspace import Workspace
@@ -60,11 +61,13 @@ class Process:
         self.transcript = Transcript(writes, settings.max_event_bytes)
         traits, timeout = settings.traits[session.provider], settings.approval_timeout_seconds
         self.approvals = Approvals(writes, traits, timeout, granted=lambda: self.granted)
-        self.confinement = Confinement(session.config, self.transcript, writes, node.vault)
+        self._meter = meter = Meter(writes, traits.prices, session.provider, self._model, poke)
+        self.confinement = Confinement(session.config, self.transcript, meter, writes, node.vault)
         self.host = SessionHost(
             writes,
             self.transcript,
             self.approvals,
+            meter,
             session.config,
             on_update=self.note_activity,
             on_change=poke,
@@ -153,11 +156,14 @@ class Process:
         self.transcript.begin_turn(turn_id)
         self.confinement.begin_turn()
 
-    def end_turn(self) -> tuple[Reply, Usage]:
+    def end_turn(self) -> Reply:
         if self._provider:
             self._provider.flush()
-        reply, usage = self.transcript.end_turn()
-        return reply, self.confinement.take_usage(usage)
+        self._meter.end_turn()
+        return self.transcript.end_turn()
+
+    def _model(self) -> str | None:
+        return self.provider.held.get("model") or self.provider.defaults.get("model")
 
     def note_activity(self) -> None:
         """Programs write their history a little after they speak."""

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from midflight.types import ConfigReconciled, Usage
+from midflight.types import ConfigReconciled
 from midflight_shared.bus import messages
 from midflight_shared.cluster.jobs import finish_job
 from midflight_shared.fleet.secrets import open_secret
@@ -12,10 +12,10 @@ from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.sessions.approvals import answers_to
 from midflight_shared.sessions.derivation import agent_named, derivable, refresh
+from midflight_shared.sessions.holds import Hold, check_holds
 from midflight_shared.sessions.placement import release
 from midflight_shared.sessions.transitions import (
     Ending,
-    charge,
     end_turn,
     next_turn,
     withdraw_approvals,
@@ -35,6 +35,7 @@ class View:
     interrupted: bool
     decisions: dict[str, Answer]  # by approval id
     agent_edited_at: float | None
+    hold: Hold | None  # why it must stop its work, or may not begin the next
 
 
 def read_and_dispatch(
@@ -43,7 +44,8 @@ def read_and_dispatch(
     """Derive the config again and, in the same transaction, dispatch a turn if it matches."""
     timing = refresh(tx, session).timing if derivable(tx, session) else {}
     interrupted = session.interrupt_requested
-    claimed = claim(tx, session, offer) if offer and not interrupted else None
+    hold = check_holds(tx, session)
+    claimed = claim(tx, session, offer) if offer and not (interrupted or hold) else None
     for job_id in session.pending_jobs:
         name = session.worker_name
         tx.outbox.report_job("started", job_id, name, messages.RECONFIGURE, session.id)
@@ -51,7 +53,7 @@ def read_and_dispatch(
     agent = agent_named(tx, session.agent) if session.agent else None
     snapshot = copy_of(session)
     edited_at = agent.updated_at if agent else None
-    return View(snapshot, timing, claimed, interrupted, decisions, edited_at)
+    return View(snapshot, timing, claimed, interrupted, decisions, edited_at, hold)
 
 
 def with_generation(session: SessionRow, observed: Observation | None) -> Observation | None:
@@ -105,11 +107,9 @@ def take_secrets(
     return values
 
 
-def process_gone(tx: Tx, session: SessionRow, usage: Usage) -> None:
-    """`usage` is what the process spent after its last turn."""
+def process_gone(tx: Tx, session: SessionRow) -> None:
     withdraw_approvals(tx, session)
     session.observed, session.held_secrets = None, {}
-    charge(tx, session, usage)
 
 
 def fail_next_turn(tx: Tx, session: SessionRow, generation: int, ending: Ending) -> None:
@@ -122,7 +122,7 @@ def fail_next_turn(tx: Tx, session: SessionRow, generation: int, ending: Ending)
 
 def give_up(tx: Tx, session: SessionRow, *, even_with_work: bool) -> bool:
     """Release a session that has no process, unless a turn has just been queued."""
-    if session.queued_turns and not even_with_work:
+    if session.queued_turns and not (session.hold or even_with_work):
         return False
     release(tx, session, "worker_error" if session.running_turn else None)
     return True

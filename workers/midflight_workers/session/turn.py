@@ -117,13 +117,13 @@ class RunningTurn:
             await asyncio.wait([self._stopping])
         elif self._stopping:
             self._stopping.cancel()
-        reply, usage = self._process.end_turn()
+        reply = self._process.end_turn()
         models = self._process.confinement.models
         if self._begun and self._begun.models:
             models = list(dict.fromkeys([*self._begun.models, *(models or ())]))
         # Ahead of the end, so that a turn that is seen to have ended can be resumed.
         await self._process.save(self.id)
-        ending = replace(ending, reply=reply, usage=usage, models=models)
+        ending = replace(ending, reply=reply, models=models)
         if ending.status is TurnStatus.COMPLETED:
             self._briefing.confirm()
         ending = await with_checked_output(ending, self._turn.output_schema)

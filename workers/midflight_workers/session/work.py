@@ -1,7 +1,6 @@
 """What runs for a session on this worker, and the ways to stop it."""
 
 from collections.abc import Callable
-from functools import partial
 
 from midflight_workers.session import records
 from midflight_workers.session.process import Process
@@ -55,8 +54,8 @@ class Work:
         if process := self.process:
             await process.close(force=force)
             self.process = None
-            _, usage = process.end_turn()
-            await self._writes.run(partial(records.process_gone, usage=usage))
+            process.end_turn()
+            await self._writes.run(records.process_gone)
             self._on_process_gone()
 
     async def discard(self) -> None:

@@ -36,6 +36,7 @@ class WriteQueue:
         self.waiting_bytes = 0
         self.has_room = asyncio.Event()
         self.has_room.set()
+        self.owed: list[Operation] = []  # not yet stored, and to be stored whatever else fails
         self._schedule = schedule
 
     def append(self, draft: Draft) -> None:
@@ -56,6 +57,23 @@ class WriteQueue:
     def post(self, work: Callable[[Tx, SessionRow], object]) -> None:
         """Like `run`, for a caller that does not wait. A failure is logged by the writer."""
         self.run(work).add_done_callback(lambda result: result.cancelled() or result.exception())
+
+    def owe(self, work: Callable[[Tx, SessionRow], Value]) -> asyncio.Future[Value]:
+        """Like `run`, but it waits for the next write or for `hurry`, and outlasts a refusal."""
+        operation = Operation(work, asyncio.get_running_loop().create_future())
+        self.steps.append(operation)
+        self.owed.append(operation)
+
+        def settle(result: asyncio.Future[Value]) -> None:
+            if not result.exception():
+                self.owed.remove(operation)
+
+        operation.result.add_done_callback(settle)
+        return operation.result
+
+    def hurry(self) -> None:
+        if self.steps:
+            self._schedule(self)
 
     def _add(self, step: Step) -> None:
         self.steps.append(step)

@@ -41,7 +41,10 @@ class Witness:
 
     def called(self, model: str) -> None: ...
 
-    def counted(self, usage: Usage) -> None: ...
+    def counted(self, usage: Usage, model: str, cache_writes: int) -> None: ...
+
+    async def may_spend(self) -> bool:
+        return True
 
 
 class Gateway:
@@ -154,7 +157,7 @@ class Gateway:
         if any(header == b"upgrade" and b"websocket" in value for header, value in request.headers):
             raise Refusal(426, "the gateway carries no WebSocket; use plain HTTP")
         route, transport = self._routes[name]
-        body = bytearray()
+        body, usage = bytearray(), None
         try:
             async for chunk in caller.body():
                 if self._buffered_bytes + len(chunk) > MAX_BODY_BYTES:
@@ -165,8 +168,12 @@ class Gateway:
             headers = request.headers.raw_items()
             upstream = route.request(request.method, rest, headers, content, self.secrets)
             if model := route.model_in(rest, content):
+                if not await self.witness.may_spend():
+                    raise Refusal(402, "the session's budget allows no more model calls")
                 self.witness.called(model)
-            usage = UsageReader(self.witness.counted) if model else None
+                usage = UsageReader(self.witness.counted, model)
             await Relay(caller, route.credentials(self.secrets), usage).run(transport, upstream)
         finally:
             self._buffered_bytes -= len(body)
+            if usage:
+                usage.finish()

@@ -7,7 +7,7 @@ from midflight_workers.providers.claude import content, messages
 from midflight_workers.providers.claude.calls import Calls
 from midflight_workers.providers.claude.reply import Reply
 from midflight_workers.providers.claude.usage import Meter
-from midflight_workers.providers.process.wire import objects, part
+from midflight_workers.providers.process.wire import part
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,8 @@ class Reader:
             case "assistant" | "user" as role, {"message": {"content": list(blocks)}}:
                 if role == "assistant" and not from_subagent:
                     self._reply.read_whole(message, blocks, aside)
+                elif role == "assistant":
+                    self._meter.read_message(message["message"])
                 for block in blocks:
                     self.calls.read(block, from_subagent=from_subagent)
             case "local_command_output", {"content": str(words)}:
@@ -50,7 +52,7 @@ class Reader:
                     self._reply.say_value(str(message.get("uuid")), value)
                 self._reply.end_turn()
                 if models := part(message, "model_usage_since_last_result"):
-                    self._meter.settle(objects(list(models.values())))
+                    self._meter.settle(models)
             case kind, _ if kind not in self._known:
                 self._known.add(kind)
                 log.warning("Claude Code writes messages of a kind that is not shown: %.40r", kind)
@@ -59,6 +61,7 @@ class Reader:
 
     def end(self) -> None:
         """The process has ended."""
+        self._meter.end_call()
         self.calls.abandon(of_subagents_too=True)
 
     def _read_retry(self, retry: Json) -> None:

@@ -15,7 +15,7 @@ _UNANSWERED = "The user did not answer."
 HOOKS = {
     "PreToolUse": [{"matcher": None, "hookCallbackIds": ["policy"], "onFailure": "block"}],
     "PostToolUse": [{"matcher": None, "hookCallbackIds": ["transcript"]}],
-    "PostToolBatch": [{"matcher": None, "hookCallbackIds": ["transcript"]}],
+    "PostToolBatch": [{"matcher": None, "hookCallbackIds": ["transcript", "budget"]}],
 }
 
 
@@ -29,6 +29,10 @@ class Requests:
 
     def serve(self, key: str, request: Json) -> None:
         match request:
+            case {"subtype": "hook_callback", "callback_id": "budget"}:
+                if key not in self._approvals:
+                    self._approvals[key] = asyncio.create_task(self._await_budget(key))
+                    self._approvals[key].add_done_callback(lambda _: self._approvals.pop(key))
             case {"subtype": "hook_callback", "callback_id": "transcript"}:
                 self._reply(key, response=self._remarks_on(part(request, "input")))
             case {"subtype": "hook_callback", "input": {"tool_name": str()} as call}:
@@ -47,6 +51,14 @@ class Requests:
         for asked, approval in self._approvals.items():
             if key in (None, asked):
                 approval.cancel()
+
+    async def _await_budget(self, key: str) -> None:
+        """The next model call waits for this hook."""
+        allowed = False
+        try:
+            allowed = await self._host.may_spend()
+        finally:
+            self._reply(key, response={} if allowed else {"continue": False})
 
     async def _ask(self, key: str, tool: str, call: Json) -> None:
         asks_user = policy.asks_user(self._settings.wanted, tool)
