@@ -32,6 +32,7 @@ from midflight_workers.execution.threads import off_loop
 from midflight_workers.session import checkout_records as records
 from midflight_workers.session.checkout_records import Saved, State
 from midflight_workers.session.checkpoints import Checkpoints
+from midflight_workers.session.uploads import Uploads
 from midflight_workers.session.writes import WriteQueue
 
 log = logging.getLogger(__name__)
@@ -145,10 +146,11 @@ class Workspace:
                 await checkout.undo_setup(out, state.snapshot)
         for name in _LEFT_OUT.keys() & left_out if first else ():
             self._emit(SessionNotice(code=f"{name}_left_out", detail=_LEFT_OUT[name]))
+        uploaded = await Uploads(self.node, self.session, site).put_back()
         stamp = secrets.token_hex(16)
         await off_loop(folders.write_stamp, site.files, site.workspace, stamp)
         await self._writes.run(partial(records.record_built, stamp=stamp, repository=repository))
-        if setup and not state.snapshot:
+        if uploaded or (setup and not state.snapshot):
             await self._save(state, None)  # so that the first turn's diff is its own
 
     async def _set_up(self, checkout: Checkout, command: str, *, required: bool) -> None:

@@ -23,6 +23,7 @@ COMMIT = re.compile(r"[0-9a-f]{40}")
 _FETCH = ("fetch", "--progress", "--no-auto-gc", "--no-write-fetch-head", "--update-shallow")
 _LOCK_POLL_SECONDS = 0.02
 _LOCAL_SECONDS = 3600  # for a command that needs no server
+_MOST_PACKS = 50
 _MOST_REF_BYTES = 64 * 1024 * 1024
 _CONFIG = """
 [fetch]
@@ -30,7 +31,6 @@ unpackLimit = 1  # only a kept pack shows its progress
 [gc]
 pruneExpire = never  # a checkout may borrow what no branch has any longer
 cruftPacks = true
-autoDetach = false
 """
 
 
@@ -54,6 +54,7 @@ class Mirror:
         self._site = site
         self._folder = site.workspace
         self._remote = remote
+        self._known_refs: dict[str, str] | None = None
         self.objects = self._folder / "objects"
 
     @classmethod
@@ -80,7 +81,8 @@ class Mirror:
         await self._refresh(progress)
         if ref == "HEAD":
             ref = await self._default_ref()
-        commit = await self._commit_named(ref)
+        # A branch comes before a tag of the same name, as in `git clone --branch`.
+        commit = (await self._refs()).get(f"refs/heads/{ref}") or await self._commit_named(ref)
         if not commit and (ref.startswith("refs/") or COMMIT.fullmatch(ref)):
             commit = await self._fetch_one(ref, progress)
         if not commit:
@@ -136,7 +138,9 @@ class Mirror:
             await off_loop(self._clear_debris)
             everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
             await self._remote.run(self._site, (*_FETCH, "--prune"), everything, progress)
-            await self._git("gc", "--auto", "--quiet")
+            if len(await off_loop(lambda: list(self.objects.glob("pack/*.pack")))) > _MOST_PACKS:
+                progress("Repacking the mirror")
+                await self._git("gc", "--quiet")
             await off_loop(last_fetch.write_text, str(began))
 
     async def _fetch_one(self, ref: str, progress: Progress) -> str | None:
@@ -168,16 +172,18 @@ class Mirror:
         return [ref.removeprefix("refs/heads/") for ref in refs if ref.startswith("refs/heads/")]
 
     async def _refs(self) -> dict[str, str]:
-        fields = "--format=%(refname) %(objectname)"
-        listed = await self._git("for-each-ref", fields, "refs/heads", "refs/tags")
-        return dict(line.split(" ") for line in listed.split("\n") if line)
+        """Read once, so only after any fetch."""
+        if self._known_refs is None:
+            fields = "--format=%(refname) %(objectname)"
+            listed = await self._git("for-each-ref", fields, "refs/heads", "refs/tags")
+            self._known_refs = dict(line.split(" ") for line in listed.split("\n") if line)
+        return self._known_refs
 
     async def _commit_named(self, ref: str) -> str | None:
-        # A branch comes before a tag of the same name, as in `git clone --branch`.
-        names = f"refs/heads/{ref}^{{commit}}\n{ref}^{{commit}}\n".encode()
+        name = f"{ref}^{{commit}}\n".encode()
         argv = ["git", "--git-dir=.", "cat-file", "--batch-check=%(objectname)"]
-        done = await self._site.run(argv, seconds=_LOCAL_SECONDS, stdin=names)
-        return next(filter(COMMIT.fullmatch, done.output.decode().splitlines()), None)
+        done = await self._site.run(argv, seconds=_LOCAL_SECONDS, stdin=name)
+        return said if COMMIT.fullmatch(said := done.output.decode().strip()) else None
 
     async def _git(self, *arguments: str, env: dict[str, str] | None = None) -> str:
         argv = ["git", "--git-dir=.", "-c", "core.hooksPath=/dev/null", *arguments]
