@@ -1,5 +1,6 @@
 """Keeping the disk bounded: a checkout that SQL can rebuild is removed once it has been idle."""
 
+import logging
 import shutil
 from functools import partial
 
@@ -15,6 +16,8 @@ from midflight_workers.execution.checkout.mirror import mirrors_root
 from midflight_workers.execution.sites import checkout_folder
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.session.workspace import IN_USE
+
+log = logging.getLogger(__name__)
 
 _AT_A_TIME = 500
 
@@ -48,8 +51,13 @@ async def _remove(node: Node, session_id: str) -> None:
     folder = checkout_folder(node.settings, session_id)
     identity = await off_loop(folders.identity, folder)
     stamp = await off_loop(folders.read_stamp, folder)
-    if session_id not in IN_USE and await node.write(partial(_retire, id_=session_id, stamp=stamp)):
-        await off_loop(folders.remove, node.settings, folder, identity)
+    retire = partial(_retire, id_=session_id, stamp=stamp)
+    # The read spares the lock of a checkout that is kept, which is looked at in every sweep.
+    if session_id not in IN_USE and await node.read(retire) and await node.write(retire):
+        try:
+            await off_loop(folders.remove, node.settings, folder, identity)
+        except OSError as error:
+            log.warning("Could not remove the checkout of %s: %r", session_id, error)
 
 
 def _retire(tx: Tx, id_: str, stamp: str | None) -> bool:

@@ -8,6 +8,8 @@ from tests.support.api import ok
 from tests.support.git_server import PASSWORD, USER, git
 from tests.support.servers import free_port
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_session_gets_a_branch_of_its_own_from_a_fresh_fetch(cluster, upstream, start):
     first = start(upstream, cluster.client_as("member", "ada@example.invalid"))

@@ -1,12 +1,10 @@
 """A checkout's folder, as the worker marks and removes it. Every call blocks."""
 
-import os
-import shutil
-import stat
 from contextlib import suppress
 from pathlib import Path
 
 from midflight_shared.settings import Settings
+from midflight_workers.execution import removal
 from midflight_workers.execution.files import Files
 
 _STAMP = Path(".git", "midflight-stamp")
@@ -34,7 +32,7 @@ def write_stamp(files: Files, folder: Path, stamp: str) -> None:
 
 
 def identity(folder: Path) -> int | None:
-    """Changes when the folder is `emptied`."""
+    """Changes when the folder is emptied."""
     with suppress(FileNotFoundError):
         return folder.lstat().st_ino
     return None
@@ -55,7 +53,7 @@ def remove(settings: Settings, folder: Path, expected: int | None) -> None:
     if expected is not None and identity(folder) == expected:
         folder.rename(_aside(folder))
         _delete(_aside(folder))
-    if not (folder.exists() or _aside(folder).exists()):
+    if not folder.exists():
         (_notes(settings) / folder.name).unlink(missing_ok=True)
 
 
@@ -68,10 +66,4 @@ def _aside(folder: Path) -> Path:
 
 
 def _delete(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists() and os.geteuid():  # some tools make their folders read-only
-        for above, names, _ in os.walk(folder):
-            for inner in (Path(above, name) for name in names):
-                if not inner.is_symlink():
-                    inner.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder, ignore_errors=True)
+    removal.remove(Files(None), folder)
