@@ -157,7 +157,7 @@ class Workspace:
         """Work that is already done must stay within reach, even if it has broken the setup."""
         self._progress("setup", "Running the repository's setup")
         env = self.session.config.get("env") or {}
-        values = await self.node.read(partial(records.secrets_in, env=env, vault=self.node.vault))
+        values = await self.node.write(partial(records.secrets_in, env=env, vault=self.node.vault))
         try:
             await checkout.set_up(command, resolve_secrets(env, values))
         except ProviderError as error:
@@ -197,7 +197,7 @@ class Workspace:
     async def _mirror(self) -> AsyncIterator[tuple[Mirror, RepositoryRow]]:
         settings = self.node.settings
         read = partial(records.read_source, session=self.session, vault=self.node.vault)
-        source, credential = await self.node.read(read)
+        source, credential = await self.node.write(read)  # reading a secret locks it
         remote = Remote(source.name, source.url, credential, settings.git_timeout_seconds)
         folder, scratch = mirrors_root(settings) / source.name, scratch_root(settings)
         async with Mirror.opened(folder, remote, scratch, self.site.guard) as mirror:
