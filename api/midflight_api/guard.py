@@ -11,7 +11,9 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 
+from midflight_api.issuer import Issuer
 from midflight_shared.access.callers import Caller, authorize
+from midflight_shared.access.people import admit
 from midflight_shared.access.roles import Permission
 from midflight_shared.access.tokens import authenticate
 from midflight_shared.errors import Refusal
@@ -93,7 +95,10 @@ async def _identify(node: Node, request: Request) -> Caller:
         raise Refusal(401, "unauthorized", "Send a token, as `Authorization: Bearer TOKEN`.")
     if caller := await authenticate(node, token.encode("latin-1").strip()):
         return caller
-    raise Refusal(401, "unauthorized", "The token is unknown or has been revoked.")
+    issuer: Issuer | None = request.app.state.issuer
+    if issuer and token.count(".") == 2:  # the shape of a JSON Web Token
+        return await admit(node, issuer.oidc, await issuer.verify(token.strip()))
+    raise Refusal(401, "unauthorized", "The token is unknown, has expired or has been revoked.")
 
 
 async def _parsed(request: Request) -> Request:

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from midflight.cli import options
-from midflight.cli.output import say
+from midflight.cli.options import Json, connect
+from midflight.cli.output import ago, print_json, print_table, say
 from midflight.errors import MidflightError
 
 CALLBACK_PORT = 8699
@@ -16,6 +17,9 @@ Url = Annotated[str | None, typer.Argument(help="The cluster's. Default: the one
 def register(app: typer.Typer) -> None:
     for command in (login, logout):
         app.command(rich_help_panel=options.SESSIONS_PANEL)(command)
+    sign_ins = options.group(app, "sign-ins", options.OPERATE_PANEL, "See who has signed in.")
+    options.list_by_default(sign_ins, list_sign_ins)
+    sign_ins.command()(readmit)
 
 
 def login(
@@ -65,3 +69,21 @@ def logout(url: Url = None) -> None:
         except MidflightError as error:
             say((f"The issuer could not be told. {error}", "yellow"), stderr=True)
     return say(f"Signed out of {url}.")
+
+
+def list_sign_ins(as_json: Json = False) -> None:
+    """List the people who have signed in."""
+    people = connect().sign_ins()
+    if as_json:
+        return print_json(people)
+    rows = (
+        [person.name, ago(person.created_at), ago(person.revoked_at) if person.revoked_at else ""]
+        for person in people
+    )
+    return print_table(["NAME", "FIRST SIGN-IN", "REVOKED"], rows, empty="Nobody has signed in.")
+
+
+def readmit(name: str, as_json: Json = False) -> None:
+    """Let a person who was revoked sign in again."""
+    person = connect().readmit(name)
+    return print_json(person) if as_json else say(f"{person.name} may sign in again.")

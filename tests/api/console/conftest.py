@@ -47,7 +47,8 @@ def visit(browser):
         if message.type == "error" and (is_asset or REQUEST_FAILURE not in message.text):
             faults.append(message.text)
 
-    def open_page(client, route=None, signed_in=True, **options):
+    def open_page(client, route=None, signed_in=True, also=None, **options):
+        servers = (client.url, also or client.url)
         options = {"viewport": {"width": 1360, "height": 860}, **options}
         page = contexts.enter_context(
             browser.new_context(base_url=client.url, **options)
@@ -55,7 +56,7 @@ def visit(browser):
         page.set_default_timeout(DEADLINE * 1000)
         page.on("console", on_message)
         page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("request", lambda sent: sent.url.startswith(client.url) or faults.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(servers) or faults.append(sent.url))
         page.goto(f"/#token={client.token}" if signed_in else "/")
         if route:
             page.goto(f"/#{route}")

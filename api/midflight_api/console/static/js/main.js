@@ -1,12 +1,13 @@
 import { account, takeTokenFromLink } from "./api/account.js";
 import { api, connection } from "./api/http.js";
+import { returnFromIssuer } from "./api/issuer.js";
 import { h } from "./lib/dom.js";
 import { sleep } from "./lib/timing.js";
 import { watchHealth } from "./shell/health.js";
 import { shell } from "./shell/shell.js";
 import { signInPage } from "./shell/sign_in.js";
 import { restoreTheme } from "./shell/theme.js";
-import { toasts } from "./ui/actions.js";
+import { toast, toasts } from "./ui/actions.js";
 
 const app = document.getElementById("app");
 const signedIn = new AbortController();
@@ -23,7 +24,9 @@ async function showConsole() {
   app.replaceChildren(h("p.connecting", "Connecting…"));
   while (!signedIn.signal.aborted) {
     // The health watch explains a failure; here it is enough to try again.
-    const identity = await api.get("/me").catch(() => null);
+    const identity = await api.get("/me").catch((error) => {
+      if (error.status === 403) showSignIn(error.message);
+    });
     if (identity) {
       Object.assign(account, identity);
       return app.replaceChildren(...shell(signedIn.signal));
@@ -42,5 +45,8 @@ connection.addEventListener(
 );
 app.before(watchHealth());
 app.after(toasts);
-if (account.token) showConsole();
-else showSignIn();
+const problem = await returnFromIssuer().catch((error) => error.message);
+if (account.token) {
+  if (problem) toast("bad", problem);
+  showConsole();
+} else showSignIn(problem);

@@ -1,6 +1,8 @@
 // The token that this browser holds, and what its owner may do.
 
 const TOKEN = "midflight.token";
+const RENEWAL = "midflight.renewal";
+const RENEW_EARLY_MS = 30_000;
 
 export const account = {
   name: null,
@@ -9,13 +11,25 @@ export const account = {
     return localStorage.getItem(TOKEN);
   },
   set token(value) {
+    localStorage.removeItem(RENEWAL);
     localStorage.setItem(TOKEN, value);
+  },
+  /** The refresh token of a sign-in by OpenID Connect, and when to use it; else null. */
+  get renewal() {
+    return JSON.parse(localStorage.getItem(RENEWAL));
+  },
+  keep({ token, refresh_token, expires_in }) {
+    this.token = token;
+    if (!refresh_token) return;
+    const expiresAt = Date.now() + expires_in * 1000;
+    const dueAt = expiresAt - Math.min(RENEW_EARLY_MS, expires_in * 500);
+    localStorage.setItem(RENEWAL, JSON.stringify({ token: refresh_token, dueAt, expiresAt }));
   },
   get isAdmin() {
     return this.role === "admin";
   },
   get canWrite() {
-    return this.isAdmin || this.role === "member";
+    return ["admin", "lead", "member"].includes(this.role);
   },
   /** `info` is the provider's description of a config key. */
   canSet(info) {
@@ -23,6 +37,7 @@ export const account = {
   },
   forget() {
     localStorage.removeItem(TOKEN);
+    localStorage.removeItem(RENEWAL);
   },
 };
 

@@ -36,6 +36,7 @@ export function queryString(query = {}) {
 
 /** The successful response, or an ApiError. */
 export async function send(method, address, { query, body, headers, token, signal } = {}) {
+  if (token === undefined) await renewSignIn();
   // A header holds bytes, and a token may be any text.
   const bearer = String.fromCharCode(...new TextEncoder().encode(token ?? account.token ?? ""));
   let response;
@@ -58,6 +59,33 @@ export async function send(method, address, { query, body, headers, token, signa
   if (response.ok) return response;
   if (response.status === 401 && token === undefined) connection.dispatchEvent(new Event("unauthorized"));
   throw new ApiError(response.status, await response.json().catch(() => ({})));
+}
+
+/** For the sign-in routes, which take no token. */
+export async function postOpenly(address, body) {
+  return (await send("POST", address, { body, token: "" })).json();
+}
+
+let renewing = null;
+
+/** Waits for the new token only if the old one has expired. */
+async function renewSignIn() {
+  const due = () => Date.now() >= account.renewal?.dueAt;
+  if (!due()) return;
+  // One tab at a time: an issuer ends a sign-in whose refresh token is used twice.
+  renewing ??= navigator.locks.request("midflight.renewal", async () => {
+    if (!due()) return;
+    const { token } = account.renewal;
+    try {
+      const renewed = await postOpenly("sign-in/token", { refresh_token: token });
+      if (account.renewal?.token === token) account.keep(renewed);
+    } catch (error) {
+      if (error.passing) throw error;
+      if (account.renewal?.token === token) account.keep({ token: account.token });
+    }
+  }).finally(() => (renewing = null));
+  if (Date.now() >= account.renewal.expiresAt) await renewing;
+  else renewing.catch(() => {});
 }
 
 async function call(method, route, options) {

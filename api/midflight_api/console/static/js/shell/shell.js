@@ -2,6 +2,7 @@
 
 import { account } from "../api/account.js";
 import { api } from "../api/http.js";
+import { signOut } from "../api/issuer.js";
 import { h, render } from "../lib/dom.js";
 import { compact } from "../lib/format.js";
 import { poll } from "../lib/timing.js";
@@ -13,12 +14,6 @@ import { toggleTheme } from "./theme.js";
 
 const SECTIONS = { Fleet: "#/", Agents: "#/agents", Rollouts: "#/rollouts", Approvals: "#/approvals" };
 const EVERY_MS = 3000;
-
-function signOut() {
-  account.forget();
-  sessionStorage.clear();
-  location.reload();
-}
 
 function iconButton(name, label, task) {
   return button(".quiet.square", icon(name), task, { "aria-label": label, title: label });
@@ -46,7 +41,7 @@ export function shell(signal) {
       h("div.account",
         h("span.who", account.name, account.name !== account.role && h("span.tag", account.role)),
         iconButton("theme", "Switch between light and dark", toggleTheme),
-        iconButton("leave", "Sign out", signOut))),
+        iconButton("leave", "Sign out", () => signOut().then(() => location.reload())))),
     main,
   ];
 }

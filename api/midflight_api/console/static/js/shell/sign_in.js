@@ -1,5 +1,6 @@
 import { account } from "../api/account.js";
 import { send } from "../api/http.js";
+import { findIssuer, goToIssuer } from "../api/issuer.js";
 import { h } from "../lib/dom.js";
 import { form } from "../ui/actions.js";
 import { field, textInput } from "../ui/inputs.js";
@@ -17,10 +18,16 @@ export function signInPage(problem) {
     account.token = token;
     location.reload();
   };
+  const hint = h("p.muted", "Open the link that ", h("code", "midflight up"), " prints, or paste a token.");
+  const offerIssuer = (issuer) => issuer && hint.replaceWith(
+    form(goToIssuer, [], h("button.button.primary.grow", `Sign in with ${new URL(issuer).host}`)),
+    h("p.muted", "Or paste a token."));
+  // The health watch explains a server that does not answer.
+  findIssuer().then(offerIssuer, () => {});
   return h("main.sign-in", h("div.card.stack",
     h("div.brand", brand()),
     h("h1", "Sign in"),
-    h("p.muted", "Open the link that ", h("code", "midflight up"), " prints, or paste a token."),
     problem && notice("warn", problem),
+    hint,
     form(signIn, field("Token", input), h("button.button.primary.grow", "Sign in"))));
 }
