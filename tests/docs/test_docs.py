@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from midflight.types import EVENT_DATA
 from midflight_shared.rules.keys import KEYS
 from midflight_shared.settings import Settings
 
@@ -25,9 +26,13 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     ("page", "names"),
-    [("settings.md", [*map(str.upper, Settings.model_fields)]), ("configuration.md", KEYS)],
+    [
+        ("settings.md", [*map(str.upper, Settings.model_fields)]),
+        ("configuration.md", KEYS),
+        ("api.md", EVENT_DATA),
+    ],
 )
-def test_every_setting_and_config_key_is_documented(page, names):
+def test_every_setting_key_and_event_is_documented(page, names):
     manual = (ROOT / "docs" / page).read_text()
     assert [name for name in names if f"`{name}`" not in manual] == []
 
