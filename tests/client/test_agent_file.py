@@ -51,6 +51,7 @@ def test_yaml_keeps_what_was_typed_and_merges_anchors(read):
         ("yaml", "agents: {a b: {}}", "agents.a b"),
         ("yaml", "agent: {a: {}}", "agent: no such key"),
         ("yaml", "teams:\n  web:\n    agents:\n", "line 3: agents is empty"),
+        ("yaml", "teams:\n  web:\n    budget_usd:\n", "line 3: budget_usd is empty"),
         ("yaml", "teams:\n  web:\n    budget_usd: 1,500\n", "budget_usd: expected a number"),
         ("yaml", "agents:\n\ta: {}", "line 2"),
         ("yaml", "agents: {}\n---\nagents: {}", "single document"),

@@ -22,8 +22,11 @@ _PLAIN_WORDS = {
     "float_type": "expected a number, such as 12.50",
 }
 _AMOUNT = re.compile(r"[0-9]*\.[0-9]+")
-# Null means "all" for these, and a key with nothing after it looks like "none".
-_LISTS_OF_ALLOWED = ("agents", "repositories", "allowed_providers", "allowed_models")
+# Null lifts these limits, which someone who left one blank cannot have meant.
+_NEVER_BLANK = (
+    *("agents", "repositories", "allowed_providers", "allowed_models"),
+    *("budget_usd", "max_running", "require_sandbox"),
+)
 
 
 class _Definition(AgentDefinition):
@@ -62,9 +65,9 @@ class _Loader(yaml.SafeLoader):
 def _read_unquoted(key: yaml.ScalarNode, value: yaml.ScalarNode) -> None:
     if key.value == "budget_usd" and _AMOUNT.fullmatch(value.value):
         value.tag = _YAML_TAG + "float"
-    elif key.value in _LISTS_OF_ALLOWED and not value.value:
+    elif key.value in _NEVER_BLANK and not value.value:
         line = key.start_mark.line + 1
-        raise ValueError(f"line {line}: {key.value} is empty; list some, or leave the key out")
+        raise ValueError(f"line {line}: {key.value} is empty; give a value, or leave the key out")
 
 
 for _tag, _pattern in {
