@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import select, text
+from sqlalchemy import exists, select, text
 
 from midflight.types import Page
 from midflight.types.failures import Failure
@@ -14,13 +14,14 @@ from midflight_shared.store.tables.sessions import SESSIONS
 from midflight_shared.store.tables.turns import TURNS, TurnRow
 from midflight_shared.store.unit import Tx
 
+_ITS_SESSION = SESSIONS.alias("its_session")
 _FAILED = (
     select(
         *TURNS.c["id", "session_id", "model", "reason", "detail", "cost_usd"],
         *TURNS.c["started_at", "ended_at"],
-        *SESSIONS.c["title", "created_by", "team", "agent"],
+        *_ITS_SESSION.c["title", "created_by", "team", "agent"],
     )
-    .join_from(TURNS, SESSIONS, TURNS.c.session_id == SESSIONS.c.id)
+    .join_from(TURNS, _ITS_SESSION, TURNS.c.session_id == _ITS_SESSION.c.id)
     # Written as in the index `failed_turns`, which a bound value would keep a kept plan from using.
     .where(text("turns.status = 'failed'"))
 )
@@ -30,7 +31,11 @@ def list_failures(
     tx: Tx, caller: Caller, wanted: SessionFilter, since: datetime | None, window: Window
 ) -> Page[Failure]:
     """The turn that was sent last comes first."""
-    query = _FAILED.where(caller.visible_sessions(), *wanted.conditions())
+    # As conditions of the join, these would make SQLite read every turn of the sessions.
+    matches = exists().where(
+        SESSIONS.c.id == TURNS.c.session_id, caller.visible_sessions(), *wanted.conditions()
+    )
+    query = _FAILED.where(matches)
     if since:
         query = query.where(
             TURNS.c.ended_at >= since.replace(tzinfo=since.tzinfo or UTC).timestamp()
