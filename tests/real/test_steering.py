@@ -1,9 +1,14 @@
 """Telling a running turn more, on the real programs."""
 
+import pexpect
 import pytest
 
+from tests.real.programs import CLAUDE, on
+from tests.real.test_answers import question
 from tests.support.api import ok
+from tests.support.cluster import MIDFLIGHT
 from tests.support.model_server import Fail, Gate, Say
+from tests.support.waiting import DEADLINE
 
 WORDS = "use-the-blue-paint"
 
@@ -79,3 +84,24 @@ def test_an_empty_steer_and_one_for_a_queued_turn_are_refused(open_chat):
     turn = chat.begin(Gate())
     assert "empty" in ok(steer(chat, turn, " "), 400)["detail"]
     assert ok(steer(chat, chat.api.prompt(chat.id)), 409)["code"] == "turn_not_running"
+
+
+@on(CLAUDE)
+def test_in_a_terminal_a_line_can_steer_queue_or_answer(open_chat, steady, program):
+    chat = open_chat(questions=True)
+    turn = chat.begin(gate := Gate(question(program)))
+    env = steady.environment(settings={"URL": steady.url, "TOKEN": steady.token})
+    arguments = ["chat", "-s", chat.id, "--while-busy", "steer"]
+    options = {"timeout": DEADLINE, "encoding": "utf-8", "dimensions": (30, 200)}
+    with pexpect.spawn(MIDFLIGHT, arguments, env={**env, "TERM": "xterm"}, **options) as terminal:
+        terminal.expect(r"> \S*go")
+        terminal.send(f"{WORDS}\r/queue afterwards\r")
+        terminal.expect_exact("queued: afterwards")
+        assert chat.api.wait_event(chat.id, "turn.steered")["data"]["prompt"] == WORDS
+        gate.open()
+        terminal.expect_exact("2. Blue: Cold")
+        terminal.send("/answer 2\r")
+        terminal.expect_exact("allowed")
+    chat.finish(turn)
+    assert chat.events("approval.resolved")[0]["answers"] == {"q1": ["Blue"]}
+    assert [event["prompt"] for event in chat.events("turn.queued")] == ["go", "afterwards"]

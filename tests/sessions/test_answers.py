@@ -66,7 +66,8 @@ def test_a_bad_answer_is_refused_and_leaves_the_approval_waiting(api, session):
 
 
 def test_an_acp_program_says_that_it_takes_no_steer_message_or_questions(api, session):
-    assert api.configure(session, questions=True)["unsupported"] == ["questions"]
+    refusal = api.patch(f"/v1/sessions/{session['id']}/config", json={"questions": True})
+    assert ok(refusal, 400)["unsupported"] == ["questions"]
     turn = api.prompt(session, "write a")
     api.wait_approval(session)
     path = f"/v1/sessions/{session['id']}/turns/{turn['id']}/steer"

@@ -207,12 +207,13 @@ def cancel_turn(
 ) -> None:
     session = admit(tx, caller, session_id, client_id)
     turn = _find_turn(tx, session, turn_id)
-    if turn.status == TurnStatus.QUEUED:
+    status = _shown_status(turn)
+    if status == TurnStatus.QUEUED:
         end_turn(tx, session, turn, Ending(TurnStatus.CANCELLED, "cancelled"))
         audit(tx, caller.name, "turn.cancel", session_id, after={"turn_id": turn_id})
         tx.wake(session)
-    elif turn.status != TurnStatus.CANCELLED:
-        detail = f"The turn is {turn.status}; only a queued one can be cancelled."
+    elif status != TurnStatus.CANCELLED:
+        detail = f"The turn is {status}; only a queued one can be cancelled."
         raise Refusal(409, "turn_not_queued", detail)
 
 

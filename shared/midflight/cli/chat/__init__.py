@@ -52,6 +52,9 @@ def chat(
         Literal["ask", "allow", "deny"] | None,
         typer.Option(help="By default `ask` in an interactive chat, and otherwise `deny`."),
     ] = None,
+    while_busy: Annotated[
+        Literal["queue", "steer"], typer.Option(help="What a line typed during a reply does.")
+    ] = "queue",
     as_json: Annotated[bool, typer.Option("--json", help="Print one event a line.")] = False,
 ) -> None:
     """Talk to an agent, and change its model, effort or mode as it works.
@@ -99,6 +102,6 @@ def chat(
     if typing and not as_json and stdout_is_terminal():
         from midflight.cli.chat import terminal
 
-        terminal.run(handle.id, patch, attachments, on_approval or "ask")
+        terminal.run(handle.id, patch, attachments, on_approval or "ask", while_busy)
     else:
         script.run(handle.id, patch, attachments, on_approval or "deny", prompt, as_json)

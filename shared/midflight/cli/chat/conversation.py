@@ -1,5 +1,7 @@
 """The /commands, which work alike in a terminal and in a pipe."""
 
+from typing import Any
+
 import typer
 
 from midflight import AsyncClient
@@ -9,9 +11,10 @@ from midflight.cli.chat.screen import Screen
 from midflight.cli.config import CONFIG_HEADERS, config_rows, outcome_rows
 from midflight.cli.output import table, text
 from midflight.cli.patches import parse_patch
+from midflight.cli.questions import read_answers
 from midflight.cli.repositories import CHANGE_HEADERS, change_rows
 from midflight.errors import ApiError, MidflightError, ReconfigureFailed
-from midflight.types import Config, Decision, Turn, When
+from midflight.types import Approval, Config, Decision, Turn, When
 
 PICKERS = {
     "/model": "model",
@@ -30,8 +33,12 @@ COMMANDS = {
     "/attach": "Put a file in the workspace, and name it in the next prompt: /attach FILE",
     "/diff": "List the files that have changed in the repository",
     "/publish": "Commit, and push the session's branch: /publish MESSAGE",
-    "/allow": "Allow the waiting tool call (or y)",
-    "/deny": "Deny the waiting tool call (or n)",
+    "/steer": "Tell the running reply more: /steer TEXT",
+    "/queue": "Send a prompt after the running reply: /queue TEXT",
+    "/allow": "Allow the waiting tool call (or y), and say why if you like",
+    "/always": "Allow it, and the same call for the rest of the session",
+    "/deny": "Deny the waiting tool call (or n) or question, and say why if you like",
+    "/answer": "Answer the waiting questions: /answer NUMBER or TEXT, with | between two",
     "/stop": "Interrupt the reply (or Ctrl-C)",
     "/close": "End the session for good",
     "/quit": "Leave; the session lives on (or Ctrl-D)",
@@ -46,6 +53,9 @@ class Quit(Exception):
 def as_prompt(line: str) -> str | None:
     """The prompt that a line holds, or None if it is a command. `/etc/hosts is…` is a prompt."""
     start = line.lstrip()
+    name, _, rest = start.partition(" ")
+    if name.lower() == "/queue" and rest.strip():
+        return rest
     if start.startswith("//"):
         return start[1:]
     return None if start.startswith("/") and "/" not in start.split()[0][1:] else line
@@ -84,7 +94,7 @@ class Conversation:
             await self.command(("/set " if "=" in argument else "/") + argument.lstrip("/"), "now")
         elif name == "/config":
             self.screen.remark(table(CONFIG_HEADERS, config_rows(await self.session.get())))
-        elif name in ("/attach", "/publish") and not argument:
+        elif name in ("/attach", "/publish", "/steer", "/queue", "/answer") and not argument:
             raise MidflightError(f"{COMMANDS[name]}.")
         elif name == "/attach":
             self._attachments.add(argument)
@@ -97,11 +107,15 @@ class Conversation:
         elif name == "/publish":
             pushed = await self.session.publish(argument)
             self.screen.remark(text((f"Pushed {pushed.commit} to {pushed.branch}", "green")))
-        elif name in ("/allow", "/deny"):
-            waiting = await self.client.approvals(session_id=self.session.id)
-            if not waiting:
-                raise MidflightError("No tool call is waiting.")
-            await self.answer(waiting[0].id, "allow" if name == "/allow" else "deny")
+        elif name == "/steer":
+            await self.steer(argument)
+        elif name in ("/allow", "/always", "/deny"):
+            decision: Decision = "deny" if name == "/deny" else "allow"
+            scope = "session" if name == "/always" else "once"
+            waiting = await self._waiting()
+            await self.answer(waiting.id, decision, message=argument or None, scope=scope)
+        elif name == "/answer":
+            await self._answer_questions(argument)
         elif name == "/stop":
             await self.session.interrupt(self.turn_on_screen)
         elif name == "/close":
@@ -127,9 +141,16 @@ class Conversation:
         if missed := result.unsupported + result.failed:
             raise MidflightError(f"Not in force: {', '.join(missed)}.")
 
-    async def answer(self, approval_id: str, decision: Decision) -> None:
+    async def steer(self, prompt: str) -> None:
+        if not self.turn_on_screen:
+            raise MidflightError("No reply is running.")
+        await self.session.steer(self.turn_on_screen, prompt)
+
+    async def answer(self, approval_id: str, decision: Decision, **more: Any) -> None:
         try:
-            await self.client.answer(approval_id, decision)
+            answered = await self.client.answer(approval_id, decision, **more)
+            if answered.warning:
+                self.screen.remark(text((f"! {answered.warning}", "yellow")))
         except ApiError as error:
             if error.code != "approval_resolved":  # the stream tells who was first
                 raise
@@ -149,6 +170,19 @@ class Conversation:
             return [item.id for item in models.items], model
         fitting = [item for item in models.items if item.id == model] or models.items
         return list(dict.fromkeys(e for item in fitting for e in item.efforts)), held.get(key)
+
+    async def _waiting(self) -> Approval:
+        if waiting := await self.client.approvals(session_id=self.session.id):
+            return waiting[0]
+        raise MidflightError("No tool call is waiting.")
+
+    async def _answer_questions(self, typed: str) -> None:
+        waiting = await self.client.approvals(session_id=self.session.id)
+        asked = next((approval for approval in waiting if approval.questions), None)
+        if not (asked and asked.questions):
+            raise MidflightError("No question is waiting.")
+        answers = read_answers(asked.questions, typed.split("|", len(asked.questions) - 1))
+        await self.answer(asked.id, "allow", answers=answers)
 
     async def _upload(self) -> None:
         for name in await self._attachments.upload(self.session):

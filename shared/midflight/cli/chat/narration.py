@@ -3,7 +3,9 @@
 from typing import Any
 
 from midflight.cli.output import Part, shown
+from midflight.cli.questions import describe_questions
 from midflight.client.events import SessionEvent, text_of
+from midflight.types.turns import Question
 
 LONGEST_TOOL_INPUT = 2000
 _PLAN_MARKS = {"completed": "✓", "in_progress": "▸"}
@@ -55,6 +57,16 @@ class Narrator:
                 return [(f"⇄ {words}", "magenta"), (f"  by {data['by']}", "dim")]
             case "config.reconciled" if data["verdict"] == "failed":
                 return [(f"✗ The change was not confirmed: {data.get('reason')}", "red")]
+            case "turn.steered":
+                return [("↳ ", "bold green"), (prompt_text(data.get("prompt", "…")), "bold")]
+            case "steer.undelivered":
+                words = shown(prompt_text(data.get("prompt", "…")))
+                return [(f"! Not delivered: {words}. {data.get('detail', '')}", "yellow")]
+            case "approval.reused":
+                return [("  allowed", "green"), (" (earlier, for the session)", "dim")]
+            case "approval.requested" if data.get("questions"):
+                questions = list(map(Question.model_validate, data["questions"]))
+                return [("? ", "bold yellow"), describe_questions(questions)]
             case "approval.requested":
                 return [("? Approval needed: ", "bold yellow"), describe_call(data["tool_call"])]
             case "approval.resolved":

@@ -62,7 +62,8 @@ async def _take_turn(chat: Conversation, prompt: str, on_approval: OnApproval) -
             async for event in events:
                 chat.screen.show(event)
                 if event.type == "approval.requested" and on_approval != "ask":
-                    await chat.answer(event.data["id"], on_approval)
+                    decision = "deny" if event.data.get("questions") else on_approval
+                    await chat.answer(event.data["id"], decision)
                 if event.type == "turn.ended" and event.data["status"] != "completed":
                     raise typer.Exit(1)
     except asyncio.CancelledError:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Coroutine
 from contextlib import aclosing, suppress
-from typing import Any
+from typing import Any, Literal
 
 from prompt_toolkit import ANSI, Application
 from prompt_toolkit.buffer import Buffer
@@ -23,7 +23,7 @@ from midflight.cli.chat.conversation import COMMANDS, PICKERS, Conversation, Qui
 from midflight.cli.chat.script import OnApproval
 from midflight.cli.chat.scrollback import Scrollback, render
 from midflight.cli.output import Part, explain, harmless, say, shown, text
-from midflight.errors import MidflightError
+from midflight.errors import ApiError, MidflightError
 from midflight.types import Approval, Config, Decision, Session
 
 REPLAYED_EVENTS = 2000
@@ -31,12 +31,21 @@ LIVE_ROWS = 8
 SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 ANSWERS: dict[str, Decision] = {"y": "allow", "yes": "allow", "n": "deny", "no": "deny"}
 
+WhileBusy = Literal["queue", "steer"]
 
-def run(session_id: str, patch: Config, attachments: Attachments, on_approval: OnApproval) -> None:
+
+def run(
+    session_id: str,
+    patch: Config,
+    attachments: Attachments,
+    on_approval: OnApproval,
+    while_busy: WhileBusy,
+) -> None:
     async def converse() -> None:
         async with AsyncClient() as client:
             session = await client.session(session_id).get()
-            session = await Terminal(client, session, attachments, on_approval).run(patch)
+            terminal = Terminal(client, session, attachments, on_approval, while_busy)
+            session = await terminal.run(patch)
         if session.status != "closed":
             doing = "is still working" if _is_busy(session) else "stays open"
             say((f"\nThe session {doing}: midflight chat -s {session_id}", "dim"))
@@ -80,11 +89,13 @@ class Terminal:
         session: Session,
         attachments: Attachments,
         on_approval: OnApproval,
+        while_busy: WhileBusy,
     ) -> None:
         self._screen = Scrollback(self._redraw)
         self._chat = Conversation(client, session.id, self._screen, attachments)
         self._session = session
         self._on_approval = on_approval
+        self._while_busy = while_busy
         self._waiting: list[Approval] = []
         self._lines: asyncio.Queue[str] = asyncio.Queue()
         self._unhandled = 0
@@ -156,7 +167,8 @@ class Terminal:
                 self._session, self._waiting = session, waiting
             if self._on_approval != "ask":
                 for approval in waiting:
-                    await self._chat.answer(approval.id, self._on_approval)
+                    if not approval.questions:  # those are for the person who is here
+                        await self._chat.answer(approval.id, self._on_approval)
             self._out_of_touch = False
         except MidflightError:
             self._out_of_touch = True
@@ -166,11 +178,26 @@ class Terminal:
         """One at a time, so that a prompt typed after /model runs under that model."""
         while True:
             line = await self._lines.get()
-            prompt = as_prompt(line)
-            await self._attempt(
-                self._chat.command(line) if prompt is None else self._submit(prompt)
-            )
+            await self._attempt(self._handle(line))
             self._unhandled -= 1
+
+    async def _handle(self, line: str) -> None:
+        prompt = as_prompt(line)
+        may_steer = self._while_busy == "steer" and not line.lstrip().lower().startswith("/queue ")
+        if prompt is None:
+            await self._chat.command(line)
+        elif not (may_steer and self._chat.turn_on_screen and await self._steered(prompt)):
+            await self._submit(prompt)
+
+    async def _steered(self, prompt: str) -> bool:
+        try:
+            await self._chat.steer(prompt)
+        except ApiError as error:
+            if error.code not in ("turn_not_running", "unsupported_steer"):
+                raise
+            self._remark(("  That reply cannot be steered, so this is a new prompt.", "dim"))
+            return False
+        return True
 
     async def _submit(self, prompt: str) -> None:
         ahead = _is_busy(self._session)
@@ -191,7 +218,7 @@ class Terminal:
 
     def _accept(self, buffer: Buffer) -> bool:
         decision = ANSWERS.get(buffer.text.strip().lower())
-        if decision and self._waiting:
+        if decision and self._waiting and not self._waiting[0].questions:
             # The answer is for the call that was on screen, whatever is waiting by then.
             answer = self._chat.answer(self._waiting.pop(0).id, decision)
             self._app.create_background_task(self._attempt(answer))
@@ -234,6 +261,8 @@ class Terminal:
         parts: list[Part] = []
         if self._out_of_touch:
             parts.append(("reconnecting…", "red"))
+        elif self._waiting and self._waiting[0].questions:
+            parts.append(("Reply with /answer NUMBER or TEXT, or /deny", "bold yellow"))
         elif self._waiting:
             title = shown(self._waiting[0].tool_call.get("title") or "this call", 40)
             parts.append((f"Allow {title}? y/n", "bold yellow"))
