@@ -151,6 +151,17 @@ def test_an_entry_that_a_later_limit_forbids_is_passed_over(vendors):
     assert moves(api, session) == [("down", "small")]
 
 
+@pytest.mark.slow
+def test_an_entry_that_cannot_start_gives_way_to_the_next(vendors):
+    session = vendors.open(TWO, {"model": "small"})
+    vendors.two.behave(models=MODELS, crash=["new"])
+    try:
+        vendors.api.run(session)
+    finally:
+        vendors.two.behave(models=MODELS)
+    assert moves(vendors.api, session) == [("down", "plain"), ("plain", "small")]
+
+
 @pytest.fixture
 def between_providers(vendors, tmp_path):
     """A turn that has fallen back, to a program that does not start until `gate` exists."""

@@ -16,7 +16,7 @@ from midflight.types.events import TurnFellBack
 from midflight_shared.cluster.catalogs import subject_of
 from midflight_shared.cluster.workers import roster
 from midflight_shared.ids import new_id
-from midflight_shared.rules.states import TurnStatus
+from midflight_shared.rules.states import SessionStatus, TurnStatus
 from midflight_shared.sessions.choices import Choice, Sources
 from midflight_shared.sessions.conversations import provider_in
 from midflight_shared.store.tables.cooldowns import COOLDOWNS, CooldownRow
@@ -28,6 +28,7 @@ from midflight_shared.store.unit import Tx
 Standing = dict[str, Any]
 
 _MOST_REASON_CHARACTERS = 500
+_AT_WORK = (SessionStatus.RUNNING, SessionStatus.WAITING)
 
 
 def choose(sources: Sources, first: Choice) -> tuple[Choice, Standing | None]:
@@ -100,12 +101,14 @@ def announce(tx: Tx, session: SessionRow, turn_id: str, left: dict[str, Any], re
 def on_fallback_counts(tx: Tx) -> Counter[tuple[str, str]]:
     """The provider and model of a first choice → the open sessions that are avoiding it."""
     column = SESSIONS.c
-    standing = select(column.on_fallback, column.running_turn)
+    standing = select(column.on_fallback, column.status)
     rows = tx.connection.execute(
         standing.where(column.on_fallback.is_not(None), column.closed_at.is_(None))
     )
     # An idle session's row is derived again only when it is next used.
-    avoided = (one["first_choice"] for one, running in rows if running or one["until"] > tx.now)
+    avoided = (
+        one["first_choice"] for one, status in rows if status in _AT_WORK or one["until"] > tx.now
+    )
     return Counter((choice["provider"], choice["model"] or "") for choice in avoided)
 
 

@@ -101,8 +101,23 @@ def fall_back(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending, outage
     withdraw_approvals(tx, session, turn.id)
     drop_steers(tx, session, turn.id)
     session.running_turn, session.queued_turns = None, session.queued_turns + 1
-    left = {"provider": provider_in(session, outage.config), "model": outage.config.get("model")}
+    _move_on(tx, session, turn, outage.config, standing)
+    return True
+
+
+def pass_over_entry(tx: Tx, session: SessionRow, turn: TurnRow, why: str) -> bool:
+    """An entry whose program cannot start gives way to the next one, if there is any."""
+    standing = session.on_fallback and fallback.next_after(tx, session, session.config, why)
+    if standing:
+        _move_on(tx, session, turn, session.config, standing)
+    return bool(standing)
+
+
+def _move_on(
+    tx: Tx, session: SessionRow, turn: TurnRow, failed: Config, standing: fallback.Standing
+) -> None:
+    left = {"provider": provider_in(session, failed), "model": failed.get("model")}
     session.on_fallback = {**standing, "turn_id": turn.id}
     refresh(tx, session, "fallback")
-    fallback.announce(tx, session, turn.id, left, standing["reason"])
-    return True
+    if turn.started_at:  # any other says so as it starts
+        fallback.announce(tx, session, turn.id, left, standing["reason"])

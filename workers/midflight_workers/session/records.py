@@ -24,7 +24,7 @@ from midflight_shared.store.rows import columns_of, copy_of
 from midflight_shared.store.tables.sessions import Observation, SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_shared.vault import Vault
-from midflight_workers.session.dispatch import Claim, Offer, claim
+from midflight_workers.session.dispatch import Claim, Offer, claim, pass_over_entry
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,8 @@ def fail_next_turn(tx: Tx, session: SessionRow, generation: int, ending: Ending)
     """Fail the turn that a process could not be started for, unless an edit has come since."""
     if derivable(tx, session):
         refresh(tx, session)
-    if session.generation == generation and (turn := next_turn(tx, session)):
+    turn = next_turn(tx, session) if session.generation == generation else None
+    if turn and not pass_over_entry(tx, session, turn, ending.detail or ""):
         end_turn(tx, session, turn, ending)
 
 
