@@ -47,7 +47,7 @@ def test_a_worker_killed_in_the_middle_of_a_switch_loses_and_doubles_nothing(
         where = f"session_id = '{chat.id}' AND name LIKE '@%'"
         return mortal.sql(f"SELECT count(*) FROM history WHERE {where}")[0][0]
 
-    chat = open_chat(mortal)
+    chat = open_chat(mortal, permission_mode="full_access")
     chat.run(Say("noted"), prompt="my ship is Kestrel")
     chat.edit(provider=other.name)
     cut = chat.begin(other.shell("true"), Gate(), prompt="my port is Leith")

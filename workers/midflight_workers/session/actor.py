@@ -149,6 +149,8 @@ class Actor:
         read = partial(records.read_and_dispatch, offer=offer, approvals=approvals)
         earlier, view = self.view, await self._writes.run(read)
         self.view = view
+        if process and view.limits:
+            process.confinement.hold_to(view.limits.models)
         if process and view.claimed:
             self._attempts.clear()
             self._served = True

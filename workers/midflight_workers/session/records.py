@@ -9,6 +9,7 @@ from midflight_shared.cluster.jobs import finish_job
 from midflight_shared.fleet.secrets import open_secret
 from midflight_shared.rules.answers import Answer
 from midflight_shared.rules.buckets import Outcome
+from midflight_shared.rules.limits import Limits
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.sessions.approvals import answers_to
 from midflight_shared.sessions.derivation import agent_named, derivable, refresh
@@ -36,13 +37,15 @@ class View:
     decisions: dict[str, Answer]  # by approval id
     agent_edited_at: float | None
     hold: Hold | None  # why it must stop its work, or may not begin the next
+    limits: Limits | None = None  # None once the session is closed
 
 
 def read_and_dispatch(
     tx: Tx, session: SessionRow, offer: Offer | None, approvals: list[str]
 ) -> View:
     """Derive the config again and, in the same transaction, dispatch a turn if it matches."""
-    timing = refresh(tx, session).timing if derivable(tx, session) else {}
+    fresh = refresh(tx, session) if derivable(tx, session) else None
+    timing, limits = (fresh.timing, fresh.choice.limits) if fresh else ({}, None)
     interrupted = session.interrupt_requested
     hold = check_holds(tx, session)
     claimed = claim(tx, session, offer) if offer and not (interrupted or hold) else None
@@ -53,7 +56,7 @@ def read_and_dispatch(
     agent = agent_named(tx, session.agent) if session.agent else None
     snapshot = copy_of(session)
     edited_at = agent.updated_at if agent else None
-    return View(snapshot, timing, claimed, interrupted, decisions, edited_at, hold)
+    return View(snapshot, timing, claimed, interrupted, decisions, edited_at, hold, limits)
 
 
 def with_generation(session: SessionRow, observed: Observation | None) -> Observation | None:
