@@ -5,7 +5,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import checkouts, footprint, sandbox, scale, shortcuts, speed, usage
+from benchmarks import checkouts, footprint, sandbox, scale, shortcuts, speed, switching, usage
 from benchmarks.report import Report
 from benchmarks.rig import Rig
 from midflight_shared.tuning import tune_process
@@ -23,6 +23,7 @@ MEASURES = {
         footprint.cost,
         sandbox.sandbox,
         usage.usage,
+        switching.switching,
         checkouts.checkouts,
         shortcuts.shortcuts,
     )
