@@ -120,3 +120,12 @@ def test_a_turn_that_is_lost_with_its_worker_is_still_counted(mortal, open_chat,
     assert (lost["reason"], lost["usage"]["input_tokens"]) == ("worker_lost", 20)
     row = {"key": chat.id, "turns": 1, "usage": lost["usage"]}
     assert row in chat.api.items("/v1/usage", by="session")
+
+
+@pytest.mark.parametrize(
+    ("program", "config"), [(CLAUDE, {"model": "haiku"}), (CODEX, {})], ids=["alias", "default"]
+)
+def test_an_alias_or_a_default_model_can_have_a_budget(billing, open_chat, program, config):
+    chat = open_chat(billing, **config, budget_usd=1e-9)
+    assert chat.api.wait_turn(chat.begin())["usage"]["cost_usd"] > 0
+    assert chat.api.post(f"/v1/sessions/{chat.id}/turns", json={"prompt": "x"}).status_code == 402

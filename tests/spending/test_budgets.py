@@ -96,7 +96,7 @@ def test_a_budget_on_a_model_with_no_price_is_refused(cluster, api):
     budgeted = api.create_session("scripted", model="plain", budget_usd=1)
     assert refused(patch(api, budgeted, {"model": "small"}))
     assert refused(patch(api, budgeted, {"fallback": [{"model": "small"}]}))
-    assert "`model` must be set" in ok(patch(api, budgeted, {"model": None}), 400)["detail"]
+    assert refused(patch(api, budgeted, {"model": None}))  # the program's default is `small`
     _, member = new_team(cluster, budget_usd=1)
     assert refused(member.post("/v1/sessions", json={**body, "config": {"model": "small"}}))
 

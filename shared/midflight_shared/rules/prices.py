@@ -7,11 +7,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from midflight.types import Config, Usage
+from midflight.types import Usage
 
 UsdPerMillion = Annotated[float, Field(strict=True, ge=0, le=1e9, allow_inf_nan=False)]
 
-_MODEL_KEYS = ("model", "plan_model", "small_model")
 # A release date, or a context size as in `[1m]`.
 _VARIANT = re.compile(r"(-\d{8}|-\d{4}-\d\d-\d\d)?(\[\w+\])?$")
 
@@ -66,19 +65,9 @@ def published_cost(model: str, usage: Usage, cache_writes: int = 0) -> float | N
 
 
 @lru_cache(maxsize=1024)
-def is_published(model: str) -> bool:
+def _is_published(model: str) -> bool:
     return bool(published_cost(model, Usage(input_tokens=1, output_tokens=1)))
 
 
-def why_unpriced(config: Config, prices: Prices) -> str | None:
-    """Why a budget could not stop a turn of this config. A program's own price comes too late."""
-    if "model" not in config:
-        return "a budget needs a price, so `model` must be set"
-    models = [config[key] for key in _MODEL_KEYS if key in config]
-    for model in models + [entry["model"] for entry in config.get("fallback", ())]:
-        if not (operators_price(prices, model) or is_published(model)):
-            return (
-                f"a budget needs a price, and {model} has none: name a model by its full id, "
-                f'or add [prices."{model}"] to the operator\'s file'
-            )
-    return None
+def has_price(prices: Prices, model: str | None) -> bool:
+    return bool(model and (operators_price(prices, model) or _is_published(model)))

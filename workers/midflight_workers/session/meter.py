@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from midflight.types import Usage
-from midflight_shared.rules.prices import Prices, is_published, operators_price, published_cost
+from midflight_shared.rules.prices import Prices, has_price, operators_price, published_cost
 from midflight_shared.sessions.budgets import budgets_of
 from midflight_shared.sessions.holds import why_stop
 from midflight_shared.sessions.ledger import charge
@@ -44,7 +44,7 @@ class Meter:
     def witnessed(self, usage: Usage, model: str, cache_writes: int) -> None:
         """What the gateway counted. From now on, the program's counts are not billed."""
         self._witnessed = True
-        self._witnessed_no_price |= not self._has_price(model)
+        self._witnessed_no_price |= not has_price(self._prices, model)
         self._bill(usage, model, cache_writes)
 
     def reported(self, usage: Usage, model: str | None, cache_writes: int) -> None:
@@ -52,7 +52,7 @@ class Meter:
         model = model or self._current_model()
         if not self._witnessed:
             self._bill(usage, model, cache_writes)
-        elif usage.cost_usd and self._witnessed_no_price and not self._has_price(model):
+        elif usage.cost_usd and self._witnessed_no_price and not has_price(self._prices, model):
             self._bill(Usage(cost_usd=usage.cost_usd), model, 0)
 
     async def may_spend(self) -> bool:
@@ -74,9 +74,6 @@ class Meter:
         if self._timer:
             self._timer.cancel()
         self._timer = None
-
-    def _has_price(self, model: str | None) -> bool:
-        return bool(model and (operators_price(self._prices, model) or is_published(model)))
 
     def _bill(self, usage: Usage, model: str | None, cache_writes: int) -> None:
         priced = usage.model_copy(update={"cost_usd": self._cost(usage, model, cache_writes)})
