@@ -5,7 +5,6 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
-from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -94,8 +93,7 @@ class Settings(BaseSettings):
 
     @cached_property
     def traits(self) -> dict[str, Traits]:
-        prices = self.file.prices
-        return {name: replace(traits_of(d), prices=prices) for name, d in self.providers.items()}
+        return {name: traits_of(definition) for name, definition in self.providers.items()}
 
     @cached_property
     def workspace_roots(self) -> list[Path]:

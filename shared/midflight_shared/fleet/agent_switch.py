@@ -5,10 +5,10 @@ from typing import Any
 from midflight.types import Config
 from midflight_shared.cluster.catalogs import Catalogs
 from midflight_shared.errors import InvalidConfig
-from midflight_shared.rules.prices import why_unpriced
 from midflight_shared.rules.switching import Layer
 from midflight_shared.sessions.choices import Sources, layer_of
 from midflight_shared.sessions.gates import check_fallback, check_switch
+from midflight_shared.sessions.pricing import why_unpriced
 from midflight_shared.store.rows import copy_of
 from midflight_shared.store.tables.fleet import AgentRow
 from midflight_shared.store.tables.sessions import SessionRow
@@ -36,13 +36,13 @@ def check_providers(tx: Tx, catalogs: Catalogs, agent: AgentRow, changes: Config
         old = _plain_session(tx, agent, agent.provider).first_choice()
         new = _plain_session(tx, changed(agent, changes), agent.provider)
         implied = check_switch(tx, catalogs, old, new)
+    after = changed(agent, changes | implied)
     if changes.get("fallback"):
-        after = changed(agent, changes | implied)
         check_fallback(tx, catalogs, _plain_session(tx, after, after.provider))
-    config = changed(agent, changes | implied).config
     # With no model, each session names its own, and is judged by that.
-    prices = tx.settings.file.prices
-    if {"budget_usd", "model"} <= config.keys() and (why := why_unpriced(config, prices)):
+    if {"budget_usd", "model"} <= after.config.keys() and (
+        why := why_unpriced(tx, after.provider, after.config)
+    ):
         raise InvalidConfig({"budget_usd": why})
     return implied
 

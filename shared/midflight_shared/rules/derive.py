@@ -8,7 +8,6 @@ from midflight_shared.rules.keys import AGENT_KEYS, MODE_LIMIT, patched
 from midflight_shared.rules.limits import Limits, clamp, model_problem
 from midflight_shared.rules.modes import DEFAULT_MODE, LOOSEST_MODE, tightest
 from midflight_shared.rules.permissions import PERMISSION_KEYS
-from midflight_shared.rules.prices import why_unpriced
 from midflight_shared.rules.providers.traits import Traits
 
 
@@ -45,9 +44,6 @@ def _problem(config: Config, limits: Limits, traits: Traits) -> tuple[str, str] 
     for key, value in config.items():
         if key not in traits.keys and value:
             return key, "this provider cannot enforce it"
-    budgeted = limits.team_budget or "budget_usd" in config
-    if budgeted and (why := why_unpriced(config, traits.prices)):
-        return "budget_usd", why
     return model_problem(config, limits)
 
 

@@ -15,6 +15,7 @@ from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.rules.switching import Layer, why_tools_would_return
 from midflight_shared.sessions.conversations import chosen_provider, first_provider
 from midflight_shared.sessions.limits import limits_of, why_barred
+from midflight_shared.sessions.pricing import why_unpriced
 from midflight_shared.store.tables.fleet import AGENTS, SECRETS, AgentRow, SecretRow
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
@@ -109,6 +110,9 @@ class Sources:
         derived = derive(traits, inherited, overrides, limits, session.own_workspace)
 
         problem = derived.problem
+        budgeted = limits.team_budget or "budget_usd" in derived.config
+        if budgeted and not problem and (why := why_unpriced(tx, provider, derived.config)):
+            problem = "budget_usd", why
         secrets = []
         for key, name in secret_uses(derived.config):
             if secret := secret_named(tx, name):

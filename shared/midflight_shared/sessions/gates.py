@@ -96,7 +96,8 @@ def check_values(
 
     # Other keys are not worth a probe, but what an earlier one found holds for them too.
     known = cached_catalog(tx, provider, {**current, **accepted})
-    doubtful = CATALOG_KEYS.union(known.unsupported if known else ())
+    # A budget needs the catalog too, to price an alias or the default model.
+    doubtful = CATALOG_KEYS.union(["budget_usd"], known.unsupported if known else ())
     if asked := [key for key, value in accepted.items() if value and key in doubtful]:
         lacking = catalogs.get(tx, provider, {**current, **accepted}).unsupported
         for key in filter(lacking.__contains__, asked):

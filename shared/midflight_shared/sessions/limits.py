@@ -50,7 +50,9 @@ def limits_of(tx: Tx, session: SessionRow, provider: str, config: Config) -> Lim
 def limits_in(tx: Tx, layer: LimitColumns, provider: str, config: Config) -> Limits:
     models = AllowedModels()
     if layer.allowed_models is not None and provider in tx.settings.providers:
-        models = AllowedModels({layer.whose: layer.allowed_models}, _aliases(tx, provider, config))
+        models = AllowedModels(
+            {layer.whose: layer.allowed_models}, aliases_of(tx, provider, config)
+        )
     return Limits(
         mode=layer.max_permission_mode,
         tools=tuple(layer.disabled_tools.get(provider, ())),
@@ -60,7 +62,7 @@ def limits_in(tx: Tx, layer: LimitColumns, provider: str, config: Config) -> Lim
     )
 
 
-def _aliases(tx: Tx, provider: str, config: Config) -> dict[str, str]:
+def aliases_of(tx: Tx, provider: str, config: Config) -> dict[str, str]:
     subject = {"provider": provider, "credential": subject_of(tx, provider, config).credential}
 
     def read() -> dict[str, str]:

@@ -61,7 +61,9 @@ class Process:
         self.transcript = Transcript(writes, settings.max_event_bytes)
         traits, timeout = settings.traits[session.provider], settings.approval_timeout_seconds
         self.approvals = Approvals(writes, traits, timeout, granted=lambda: self.granted)
-        self._meter = meter = Meter(writes, traits.prices, session.provider, self._model, poke)
+        self._meter = meter = Meter(
+            writes, settings.file.prices, session.provider, self._model, poke
+        )
         self.confinement = Confinement(session.config, self.transcript, meter, writes, node.vault)
         self.host = SessionHost(
             writes,

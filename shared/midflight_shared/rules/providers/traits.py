@@ -7,7 +7,6 @@ from typing import Literal
 from pydantic import BaseModel
 
 from midflight.types import Model
-from midflight_shared.rules.prices import Prices
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,6 @@ class Traits:
     steerable: bool = False  # whether a running turn can be told more
     requires_model: bool = False
     api_key_env: str | None = None
-    prices: Prices = field(default_factory=dict)  # the operator's
     undeniable_tools: Mapping[str, str] = field(default_factory=dict)  # lower-case name → remedy
     tools: Collection[str] = ()  # the program's own; empty if they are not known
     # Lower-case name → the other names of the same tool.
