@@ -1,10 +1,10 @@
-"""`midflight sessions` and `midflight approvals`."""
+"""`midflight sessions`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from midflight.cli import options
+from midflight.cli import approvals, options
 from midflight.cli.config import print_config
 from midflight.cli.options import Json, SessionId, connect, find_session
 from midflight.cli.output import (
@@ -21,22 +21,17 @@ from midflight.cli.output import (
 )
 from midflight.cli.patches import read_patch
 from midflight.cli.repository_option import Ref, Repo, choose_repository
+from midflight.cli.turns import prompt, steer
 from midflight.errors import MidflightError
-
-if TYPE_CHECKING:
-    from midflight.types import Decision
 
 
 def register(app: typer.Typer) -> None:
     panel = options.SESSIONS_PANEL
     sessions = options.group(app, "sessions", panel, "List, create, inspect and close sessions.")
     options.list_by_default(sessions, list_sessions)
-    for command in (create, show, update, turns, wait, transcript, interrupt, close):
+    for command in (create, show, update, prompt, steer, turns, wait, transcript, interrupt, close):
         sessions.command()(command)
-    approvals = options.group(app, "approvals", panel, "List and answer waiting tool calls.")
-    options.list_by_default(approvals, list_approvals)
-    approvals.command()(allow)
-    approvals.command()(deny)
+    approvals.register(app)
 
 
 def list_sessions(
@@ -247,34 +242,3 @@ def close(
             say(f"{'Erased' if purge else 'Closed'} {handle.id}.")
     if as_json:
         print_json([{"id": h.id, "purged": True} if purge else h.get() for h in handles])
-
-
-def list_approvals(as_json: Json = False) -> None:
-    """List the tool calls that wait for an answer."""
-    from midflight.cli.chat.narration import describe_call
-
-    waiting = connect().approvals()
-    if as_json:
-        return print_json(waiting)
-    return print_table(
-        ["ID", "SESSION", "ASKED", "TOOL CALL"],
-        ([a.id, a.session_id, ago(a.created_at), describe_call(a.tool_call)] for a in waiting),
-        empty="Nothing is waiting.",
-    )
-
-
-def allow(approval: str, as_json: Json = False) -> None:
-    """Let a tool call go ahead."""
-    _answer(approval, "allow", as_json)
-
-
-def deny(approval: str, as_json: Json = False) -> None:
-    """Refuse a tool call."""
-    _answer(approval, "deny", as_json)
-
-
-def _answer(approval: str, decision: "Decision", as_json: bool) -> None:
-    answered = connect().answer(approval, decision)
-    if as_json:
-        return print_json(answered)
-    return say(f"{answered.id}: ", state(answered.decision or decision))
