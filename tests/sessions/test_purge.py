@@ -80,10 +80,8 @@ def test_a_worker_that_was_down_erases_its_part_when_it_is_back(make_cluster, tm
 
     for session in sessions:
         ok(purge(api, session), 204)
-    assert all(
-        path.is_relative_to(worker.data_dir) for path in files_holding(marker, cluster.folder)
-    )
-    assert files_holding(marker, worker.data_dir)
+    left = files_holding(marker, cluster.folder)
+    assert {path.parent.name for path in left if path.name == "notes"} == set(sessions)
     worker.start()
 
     eventually(lambda: not files_holding(marker, cluster.folder))
