@@ -34,6 +34,7 @@ class Derivation:
     first_choice: Choice
     choice: Choice  # the first, or an entry of `fallback`
     on_fallback: Standing | None
+    limits: Limits  # on what is running now, besides the agent's
     ceiling: Config
     timing: dict[str, str]  # key → the `when` of its latest edit
     edited_by: str  # whoever last changed one of the shared rows
@@ -78,16 +79,23 @@ def derivation_of(tx: Tx, session: SessionRow, patch: Config | None = None) -> D
     edited_by = max(rows, key=lambda row: row.updated_at).updated_by
     if on_fallback != session.on_fallback:
         edited_by = "fallback"
-    ceiling = _ceiling(sources, choice, timing)
-    return Derivation(sources.own, first, choice, on_fallback, ceiling, timing, edited_by)
+    live = _at_work(sources, choice)
+    ceiling = _ceiling(sources, live, timing)
+    return Derivation(
+        sources.own, first, choice, on_fallback, live.limits, ceiling, timing, edited_by
+    )
+
+
+def _at_work(sources: Sources, choice: Choice) -> Choice:
+    """Work that outlasts a switch is held to the limits of the provider that runs it."""
+    session, observed = sources.session, sources.session.observed
+    busy = observed and (session.running_turn or observed["background"])
+    live = live_provider(session)
+    return sources.on(live) if busy and live != choice.provider else choice
 
 
 def _ceiling(sources: Sources, choice: Choice, timing: dict[str, str]) -> Config:
     session, agent = sources.session, sources.agent
-    observed = session.observed
-    busy = observed and (session.running_turn or observed["background"])
-    if busy and (live := live_provider(session)) != choice.provider:
-        choice = sources.on(live)  # work that outlasts a switch keeps its own provider's limits
     traits = sources.tx.settings.traits.get(choice.provider)
     if not (session.running_turn and traits):
         return permissions(choice.config)

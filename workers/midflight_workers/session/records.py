@@ -45,7 +45,7 @@ def read_and_dispatch(
 ) -> View:
     """Derive the config again and, in the same transaction, dispatch a turn if it matches."""
     fresh = refresh(tx, session) if derivable(tx, session) else None
-    timing, limits = (fresh.timing, fresh.choice.limits) if fresh else ({}, None)
+    timing, limits = (fresh.timing, fresh.limits) if fresh else ({}, None)
     interrupted = session.interrupt_requested
     hold = check_holds(tx, session)
     claimed = claim(tx, session, offer) if offer and not (interrupted or hold) else None
