@@ -70,7 +70,8 @@ def test_a_hand_over_in_a_failed_turn_reaches_the_model_once(open_chat, other):
     chat.run(prompt="my ship is Kestrel")
     chat.edit(provider=other.name)
     for failure in (Fail(400, "prompt content is not allowed"), Fail(500)):
-        assert chat.api.wait_turn(chat.begin(failure))["status"] == "failed"
+        assert chat.api.wait_turn(chat.begin(*[failure] * 5))["status"] == "failed"
+        chat.models.reset()
     assert times_told(chat.run(), "my ship is Kestrel") == [1]
 
 
