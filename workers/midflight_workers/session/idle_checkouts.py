@@ -15,7 +15,7 @@ from midflight_workers.execution.checkout import folders
 from midflight_workers.execution.checkout.mirror import mirrors_root
 from midflight_workers.execution.sites import checkout_folder
 from midflight_workers.execution.threads import off_loop
-from midflight_workers.session.workspace import IN_USE
+from midflight_workers.session.workspace import is_in_use
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ async def _remove(node: Node, session_id: str) -> None:
     stamp = await off_loop(folders.read_stamp, folder)
     retire = partial(_retire, id_=session_id, stamp=stamp)
     # The read spares the lock of a checkout that is kept, which is looked at in every sweep.
-    if session_id not in IN_USE and await node.read(retire) and await node.write(retire):
+    if not await is_in_use(session_id) and await node.read(retire) and await node.write(retire):
         try:
             await off_loop(folders.remove, node.settings, folder, identity)
         except OSError as error:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from cryptography.exceptions import InvalidTag
 
@@ -44,8 +44,14 @@ _LEFT_OUT = {
 }
 _TROUBLE = (ProviderError, OSError, DatabaseUnavailable)
 
-# By session, for as long as a `Workspace` of it exists.
-IN_USE: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+_LOCKS: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by session
+_OPENED: WeakSet["Workspace"] = WeakSet()
+
+
+async def is_in_use(session_id: str) -> bool:
+    """Whether its checkout is open at a site here. A site's scratch folder goes as it closes."""
+    sites = [workspace.site for workspace in _OPENED if workspace.session.id == session_id]
+    return await off_loop(lambda: any(site.scratch.exists() for site in sites))
 
 
 class Workspace:
@@ -61,12 +67,13 @@ class Workspace:
         self.rewound = False  # whether the conversation has gone back with the files
         self._writes = writes
         self._checkpoints = Checkpoints(node, session, site.files)
-        self._lock = IN_USE.setdefault(session.id, asyncio.Lock())
+        self._lock = _LOCKS.setdefault(session.id, asyncio.Lock())
 
     async def open(self) -> None:
         """Make the checkout, unless the session's current one is here. Raises `ProviderError`."""
         if not self.session.repository:
             return
+        _OPENED.add(self)
         async with self._state() as state, self._mirror() as (mirror, source):
             await off_loop(folders.note, self.node.settings, self.session.id)
             stamp = await off_loop(folders.read_stamp, self.site.workspace)
