@@ -21,7 +21,8 @@ from midflight_shared.fleet.conflicts import conflicts
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import differing, patched
 from midflight_shared.rules.locks import require_known_keys
-from midflight_shared.sessions.derivation import AGENT, with_edit
+from midflight_shared.sessions.choices import AGENT
+from midflight_shared.sessions.derivation import with_edit
 from midflight_shared.sessions.gates import (
     check_values,
     refuse_unsupported,

@@ -10,7 +10,7 @@ from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.sessions.checkouts import REPOSITORY, find_repository
-from midflight_shared.sessions.derivation import secret_named
+from midflight_shared.sessions.choices import secret_named
 from midflight_shared.sessions.limits import require_seen, seen
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of

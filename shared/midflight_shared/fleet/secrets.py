@@ -10,7 +10,7 @@ from midflight_shared.access.callers import Caller
 from midflight_shared.errors import NotFound
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.node import Node
-from midflight_shared.sessions.derivation import SECRET, secret_named
+from midflight_shared.sessions.choices import SECRET, secret_named
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.fleet import SECRETS, SecretRow

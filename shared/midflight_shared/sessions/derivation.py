@@ -10,11 +10,7 @@ from midflight_shared.rules.limits import Limits
 from midflight_shared.rules.permissions import forbids, permissions, tightening
 from midflight_shared.rules.switching import Layer
 from midflight_shared.rules.verdicts import drift
-from midflight_shared.sessions.choices import AGENT as AGENT
-from midflight_shared.sessions.choices import SECRET as SECRET
 from midflight_shared.sessions.choices import Choice, Problem, Sources
-from midflight_shared.sessions.choices import agent_named as agent_named
-from midflight_shared.sessions.choices import secret_named as secret_named
 from midflight_shared.sessions.conversations import live_provider
 from midflight_shared.sessions.fallback import Standing, choose
 from midflight_shared.sessions.grants import revoke_grants

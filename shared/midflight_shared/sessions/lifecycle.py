@@ -17,15 +17,9 @@ from midflight_shared.node import Node
 from midflight_shared.rules.keys import patched
 from midflight_shared.rules.locks import require_unlocked
 from midflight_shared.sessions.checkouts import plan_checkout
-from midflight_shared.sessions.choices import Sources
+from midflight_shared.sessions.choices import Sources, agent_named
 from midflight_shared.sessions.clients import admit, new_client
-from midflight_shared.sessions.derivation import (
-    adopt,
-    agent_named,
-    derivable,
-    derivation_of,
-    refresh,
-)
+from midflight_shared.sessions.derivation import adopt, derivable, derivation_of, refresh
 from midflight_shared.sessions.folders import own_workspace
 from midflight_shared.sessions.gates import (
     check_fallback,

@@ -12,7 +12,8 @@ from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.limits import Limits
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.sessions.approvals import answers_to
-from midflight_shared.sessions.derivation import agent_named, derivable, refresh
+from midflight_shared.sessions.choices import agent_named
+from midflight_shared.sessions.derivation import derivable, refresh
 from midflight_shared.sessions.holds import Hold, check_holds
 from midflight_shared.sessions.placement import release
 from midflight_shared.sessions.transitions import (

@@ -21,9 +21,9 @@ from midflight_shared.fleet.rollouts.states import RESERVES, Canary, Phase, Resu
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import Patch, patched
 from midflight_shared.rules.switching import OWN_KEYS
-from midflight_shared.sessions.choices import Sources, own_layer
+from midflight_shared.sessions.choices import Sources, agent_named, own_layer
 from midflight_shared.sessions.conversations import chosen_provider, first_provider
-from midflight_shared.sessions.derivation import agent_named, derivable, refresh
+from midflight_shared.sessions.derivation import derivable, refresh
 from midflight_shared.sessions.edits import commit_edit
 from midflight_shared.sessions.transitions import next_turn
 from midflight_shared.store.tables.rollouts import RolloutRow, TargetRow, Write
