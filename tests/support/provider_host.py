@@ -104,6 +104,9 @@ class RecordingHost:
     def used(self, usage, model=None, cache_writes=0):
         self.usages.append(usage)
 
+    async def may_spend(self):
+        return True
+
     def remember(self, state):
         self.state = dict(state)
 
