@@ -19,7 +19,6 @@ from midflight_shared.store.unit import Tx
 
 _SUMMED_BY_DAY = ("agent", "model", "provider", "created_by", "team", "day")
 _AMOUNTS = ("turns", *Usage.model_fields)
-_DECIMALS = 9  # hides the rounding of sums
 _FIRST_DAY = date(1970, 1, 1)
 # A group's key may be null or empty, so a cursor is this mark, or the key after `=`.
 _AFTER_NULL = "-"
@@ -110,11 +109,10 @@ def _null_if_empty(column: ColumnElement[str]) -> ColumnElement[str]:
     return func.nullif(column, "")
 
 
-def _row(by: str, key: Any, turns: int, cost_usd: float | None, **tokens: Any) -> UsageRow:
+def _row(by: str, key: Any, turns: int, **amounts: Any) -> UsageRow:
     if by == "day":
         key = (_FIRST_DAY + timedelta(days=key)).isoformat()
-    cost_usd = cost_usd and round(cost_usd, _DECIMALS)
-    return UsageRow(key=key, turns=turns, usage=Usage(**tokens, cost_usd=cost_usd))
+    return UsageRow(key=key, turns=turns, usage=Usage(**amounts))
 
 
 def _past_cursor(key: ColumnElement[Any], by: str, cursor: str) -> ColumnElement[bool]:
