@@ -6,6 +6,7 @@ the last one, which adds the side calls and Claude Code's own price.
 
 from collections import Counter, defaultdict
 from typing import Any
+from uuid import uuid4
 
 from midflight.types import Usage
 from midflight_shared.rules.prices import base_name
@@ -36,7 +37,8 @@ class Meter:
         match event:
             case {"type": "message_start", "message": {"usage": dict()} as message}:
                 self.end_call()
-                self._streaming = dict(message)
+                # A server that imitates the API may leave the model out, or repeat an id.
+                self._streaming = {"model": "", **message, "id": uuid4().hex}
             case {"type": "message_delta", "usage": dict(usage)} if self._streaming:
                 counts = {name: count for name, count in usage.items() if count}
                 self._streaming["usage"] = self._streaming["usage"] | counts
