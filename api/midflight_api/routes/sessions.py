@@ -15,6 +15,7 @@ from midflight.types import (
     SessionRequest,
     When,
 )
+from midflight.types.forks import ForkedSession, ForkRequest
 from midflight.types.sessions import SessionPatch
 from midflight_api.context import (
     CanRead,
@@ -28,6 +29,7 @@ from midflight_api.context import (
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions import clients, lifecycle, naming
 from midflight_shared.sessions.edits import reconfigure
+from midflight_shared.sessions.forks import create as forks
 from midflight_shared.sessions.purge import purge_session
 
 router = v1_router("sessions")
@@ -41,6 +43,21 @@ async def create_session(
     session = await lifecycle.create_session(context.node, context.caller, body, idempotency)
     response.headers.update({"ETag": session.etag, "Location": f"/v1/sessions/{session.id}"})
     return session
+
+
+@router.post("/sessions/{session_id}/fork", status_code=201)
+async def fork_session(
+    session_id: str,
+    context: CanWork,
+    idempotency: Idempotent,
+    response: Response,
+    body: ForkRequest | None = None,
+) -> ForkedSession:
+    """Create a session with the conversation and the files that this one had at a turn's end."""
+    request = body or ForkRequest()
+    fork = await forks.fork_session(context.node, context.caller, session_id, request, idempotency)
+    response.headers.update({"ETag": fork.etag, "Location": f"/v1/sessions/{fork.id}"})
+    return fork
 
 
 @router.get("/sessions")

@@ -29,7 +29,7 @@ def register(app: typer.Typer) -> None:
     panel = options.SESSIONS_PANEL
     sessions = options.group(app, "sessions", panel, "List, create, inspect and close sessions.")
     options.list_by_default(sessions, list_sessions)
-    for command in (create, show, update, prompt, steer, turns, wait, transcript, interrupt, close):
+    for command in (create, fork, show, update, prompt, steer, turns, wait, transcript, interrupt, close):
         sessions.command()(command)
     approvals.register(app)
 
@@ -112,6 +112,23 @@ def create(
         print_json(session.get())
     else:
         say(session.id)
+
+
+def fork(
+    session: SessionId,
+    settings: options.Settings = None,
+    turn: Annotated[str | None, typer.Option(help="A turn's id. Default: the last.")] = None,
+    label: options.Labels = None,
+    as_json: Json = False,
+) -> None:
+    """Create a session that goes on from the end of a turn of this one, and print its id."""
+    config, labels = read_patch(settings), options.split_pairs(label)
+    forked = find_session(connect(), session).fork(turn, config=config, labels=labels or None)
+    warn(forked.warnings)
+    if as_json:
+        return print_json(forked)
+    say(forked.id)
+    say((forked.forked_from.detail, "dim"), stderr=True)
 
 
 def show(session: SessionId, as_json: Json = False) -> None:

@@ -13,6 +13,7 @@ from midflight import types
 from midflight.client.calling import Awaiting, Blocking, call, streaming_call
 from midflight.client.events import Frames, Lines, SessionEvent
 from midflight.client.files import FileCalls
+from midflight.client.forks import ForkCalls
 from midflight.client.http import Http, is_outage, parse, path, present
 from midflight.client.repositories import CheckoutCalls
 from midflight.errors import ApiError, MidflightError, TurnTimeout, Unreachable
@@ -24,7 +25,7 @@ CLIENT_ID = "Midflight-Client-Id"
 LONGEST_POLL_SECONDS = 20  # well below the silence at which proxies give up
 
 
-class SessionApi(CheckoutCalls, FileCalls):
+class SessionApi(CheckoutCalls, FileCalls, ForkCalls):
     """The calls on one session. `cursor` is the id of the last event that `events` delivered."""
 
     def __init__(self, http: Http, session_id: str, client_id: str | None = None) -> None:

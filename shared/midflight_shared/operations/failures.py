@@ -24,6 +24,7 @@ _FAILED = (
     .join_from(TURNS, _ITS_SESSION, TURNS.c.session_id == _ITS_SESSION.c.id)
     # Written as in the index `failed_turns`, which a bound value would keep a kept plan from using.
     .where(text("turns.status = 'failed'"))
+    .where(TURNS.c.created_at >= _ITS_SESSION.c.created_at)  # not a fork's copy of its parent's
 )
 
 

@@ -14,6 +14,7 @@ from midflight_shared.sessions.deletion import (
     delete_remains,
     delete_sessions,
 )
+from midflight_shared.sessions.forks.drafts import abandoned_draft, discard_draft
 from midflight_shared.sessions.placement import release
 from midflight_shared.store.tables.sessions import SESSIONS, TOMBSTONES
 from midflight_shared.store.tables.turns import TURNS
@@ -35,6 +36,9 @@ async def _one_batch(node: Node) -> bool:
     """Work is looked for in reads, so that a round with nothing to do takes no lock."""
     if await node.read(_has_tombstones):
         return await node.write(delete_remains)
+    if draft := await node.read(abandoned_draft):
+        await node.write(partial(discard_draft, session_id=draft))
+        return True
     if ids := await node.read(_expired):
         return await node.write(partial(_delete, ids=ids))
     if ids := await node.read(partial(_idle, among=_UNOWNED)):

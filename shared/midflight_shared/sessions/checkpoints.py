@@ -5,7 +5,6 @@ from sqlalchemy import select
 from midflight.types.repositories import Diff
 from midflight_shared.node import Node
 from midflight_shared.sessions.large_values import LargeValues
-from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.repositories import (
     CHECKPOINT_PIECES,
     CHECKPOINTS,
@@ -45,22 +44,3 @@ async def read_diff(node: Node, session: SessionRow, name: str) -> Diff | None:
     pieces = LargeValues(node, session, CHECKPOINT_PIECES).read(name)
     content = b"".join([piece async for piece in pieces])
     return Diff.model_validate_json(content) if content else None
-
-
-async def copy_checkpoints(
-    node: Node, source: SessionRow, target: SessionRow, until_event_id: int
-) -> None:
-    """Give `target` its own copy of those that `source` had at that event.
-
-    Its row need not be committed yet, but it must not run a turn before this returns.
-    """
-    checkpoints = await node.read(lambda tx: checkpoints_of(tx, source.id))
-    copied = [one for one in checkpoints if one.snapshot and one.event_id <= until_event_id]
-    theirs = LargeValues(node, source, CHECKPOINT_PIECES)
-    ours = LargeValues(node, target, CHECKPOINT_PIECES, fenced=False)
-    for checkpoint in copied:
-        for name in (pack_name(checkpoint.number), diff_name(checkpoint.number)):
-            await ours.write(name, theirs.read(name))
-    inherited = {"session_id": target.id, "turn_id": None, "event_id": 0}
-    rows = [columns_of(checkpoint) | inherited for checkpoint in copied]
-    await node.write(lambda tx: tx.insert(CHECKPOINTS, *rows))

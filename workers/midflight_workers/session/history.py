@@ -15,6 +15,7 @@ from typing import IO, TypeVar
 from cryptography.exceptions import InvalidTag
 
 from midflight_shared.sessions.conversations import prefix_of
+from midflight_shared.sessions.forks.history import CHECKED_BYTES, Extent, extent_of
 from midflight_shared.sessions.large_values import PIECE_BYTES, LargeValues, Piece
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.masked import MaskedProvider
@@ -22,8 +23,6 @@ from midflight_workers.providers.masked import MaskedProvider
 log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
-
-_CHECKED_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class _Mark:
 
     @classmethod
     def at(cls, file: IO[bytes], size: int) -> "_Mark":
-        file.seek(max(0, size - _CHECKED_BYTES))
-        tail = hashlib.sha256(file.read(min(size, _CHECKED_BYTES))).digest()
+        file.seek(max(0, size - CHECKED_BYTES))
+        tail = hashlib.sha256(file.read(min(size, CHECKED_BYTES))).digest()
         return cls(size, os.fstat(file.fileno()).st_ino, tail)
 
     def fits(self, file: IO[bytes]) -> bool:
@@ -87,6 +86,10 @@ class History:
                 if not only_grown:
                     await self._remove_outdated_pieces(name)
                 await self._save_growth(name)
+
+    def extents(self) -> dict[str, Extent]:
+        """How far each file is saved."""
+        return {name: extent_of(name, mark.size, mark.tail) for name, mark in self._marks.items()}
 
     async def _restore_file(self, name: str, exact: bool) -> None:
         pieces = await self._store.pieces(name)

@@ -11,10 +11,12 @@ from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import WORKER_KEYS
 from midflight_shared.sessions.conversations import history_prefix, state_of
+from midflight_shared.sessions.forks.history import note_fork_point
 from midflight_shared.sessions.large_values import LargeValues
 from midflight_shared.sessions.replies import Reply
 from midflight_shared.store.tables.logs import HISTORY
 from midflight_shared.store.tables.sessions import Observation, SessionRow
+from midflight_shared.store.tables.turns import TurnRow
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.launcher import Launcher
 from midflight_workers.execution.site import Site
@@ -177,6 +179,11 @@ class Process:
         if self._workspace:
             with suppress(NotOwner):  # the actor's next write tells it
                 await self._workspace.save(turn_id)
+
+    def note_fork_point(self, turn: TurnRow) -> None:
+        """Call it when the turn has completed, and is saved."""
+        if self._history and not self._history_is_behind and (files := self._history.extents()):
+            self._writes.post(partial(note_fork_point, turn=turn, files=files))
 
     async def save_history(self) -> None:
         """What cannot be saved now is tried again with the next save."""

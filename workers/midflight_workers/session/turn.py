@@ -126,6 +126,7 @@ class RunningTurn:
         ending = replace(ending, reply=reply, models=models)
         if ending.status is TurnStatus.COMPLETED:
             self._briefing.confirm()
+            self._process.note_fork_point(self._turn)
         ending = await with_checked_output(ending, self._turn.output_schema)
         end = partial(fall_back, outage=outage) if outage else end_turn
         fell_back = await self._writes.run(partial(end, turn=self._turn, ending=ending))
