@@ -90,7 +90,11 @@ class TranscriptCopy:
         copy = event | {"id": len(self.event_ids), "turn_id": self.turn_ids[event["turn_id"]]}
         if event["type"] == TurnEnded.event_type:
             copy["data"] = event["data"] | {"usage": _NOTHING_SPENT}
-        return b"id: %d\nevent: %b\ndata: %b\n\n" % (copy["id"], copy["type"].encode(), encode(copy))
+        return b"id: %d\nevent: %b\ndata: %b\n\n" % (
+            copy["id"],
+            copy["type"].encode(),
+            encode(copy),
+        )
 
     def _rows(self, tx: Tx, after: int) -> tuple[list[Json], int | None]:
         """The next page, and the position of its last turn if more follow."""
