@@ -112,8 +112,28 @@ def test_a_fork_is_told_what_no_history_can_give_it(open_chat, fork, program):
 def test_a_fork_at_a_failed_turn_is_told_only_that_turn(open_chat, fork):
     parent = open_chat()
     parent.run(prompt=SHIP)
-    parent.api.wait_turn(parent.begin(Fail(400, "not allowed"), prompt=PORT), "failed")
+    parent.api.wait_turn(parent.begin(Fail(500), prompt=PORT), "failed")
 
     forked = fork(parent)
     assert forked.origin["conversation"] == "partly_copied"
+    assert times_told(forked.run(prompt=CARGO)) == [1, 1, 1]
+
+
+@on(CODEX)
+def test_a_history_that_was_rewritten_or_lost_is_not_cut_at_the_wrong_place(
+    open_chat, fork, steady
+):
+    parent = open_chat(instructions="Speak French.")
+    first = parent.finish(parent.begin(prompt=SHIP))
+    parent.edit(instructions="Speak Dutch.")
+    parent.run(prompt=PORT)
+    request = fork(parent, turn_id=first["id"]).run(prompt=CARGO)
+    assert times_told(request) == [1, 0, 1]
+    assert ("Speak French." in request.text, "Speak Dutch." in request.text) == (False, True)
+
+    parent.api.close_session(parent.id)
+    steady.sql(f"DELETE FROM history WHERE session_id = '{parent.id}' AND start > 0")
+    forked = fork(parent)
+    assert forked.origin["conversation"] == "handed_over"
+    assert not steady.sql(f"SELECT 1 FROM history WHERE session_id = '{forked.id}'")
     assert times_told(forked.run(prompt=CARGO)) == [1, 1, 1]
