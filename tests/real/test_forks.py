@@ -120,7 +120,7 @@ def test_a_fork_at_a_failed_turn_is_told_only_that_turn(open_chat, fork):
 
 
 @on(CODEX)
-def test_a_history_that_was_rewritten_or_lost_is_not_cut_at_the_wrong_place(
+def test_a_history_that_was_rewritten_or_damaged_is_not_cut_at_the_wrong_place(
     open_chat, fork, steady
 ):
     parent = open_chat(instructions="Speak French.")
@@ -132,7 +132,7 @@ def test_a_history_that_was_rewritten_or_lost_is_not_cut_at_the_wrong_place(
     assert ("Speak French." in request.text, "Speak Dutch." in request.text) == (False, True)
 
     parent.api.close_session(parent.id)
-    steady.sql(f"DELETE FROM history WHERE session_id = '{parent.id}' AND start > 0")
+    steady.sql(f"UPDATE history SET sealed = zeroblob(64) WHERE session_id = '{parent.id}'")
     forked = fork(parent)
     assert forked.origin["conversation"] == "handed_over"
     assert not steady.sql(f"SELECT 1 FROM history WHERE session_id = '{forked.id}'")

@@ -29,7 +29,19 @@ def register(app: typer.Typer) -> None:
     panel = options.SESSIONS_PANEL
     sessions = options.group(app, "sessions", panel, "List, create, inspect and close sessions.")
     options.list_by_default(sessions, list_sessions)
-    for command in (create, fork, show, update, prompt, steer, turns, wait, transcript, interrupt, close):
+    for command in (
+        create,
+        fork,
+        show,
+        update,
+        prompt,
+        steer,
+        turns,
+        wait,
+        transcript,
+        interrupt,
+        close,
+    ):
         sessions.command()(command)
     approvals.register(app)
 
@@ -126,9 +138,10 @@ def fork(
     forked = find_session(connect(), session).fork(turn, config=config, labels=labels or None)
     warn(forked.warnings)
     if as_json:
-        return print_json(forked)
-    say(forked.id)
-    say((forked.forked_from.detail, "dim"), stderr=True)
+        print_json(forked)
+    else:
+        say(forked.id)
+        say((forked.forked_from.detail, "dim"), stderr=True)
 
 
 def show(session: SessionId, as_json: Json = False) -> None:
