@@ -87,7 +87,7 @@ class TranscriptCopy:
 
     def _frame(self, event: Json) -> bytes:
         self.event_ids.append(event["id"])
-        copy = event | {"id": len(self.event_ids), "turn_id": self.turn_ids[event["turn_id"]]}
+        copy: Json = event | {"id": len(self.event_ids), "turn_id": self.turn_ids[event["turn_id"]]}
         if event["type"] == TurnEnded.event_type:
             copy["data"] = event["data"] | {"usage": _NOTHING_SPENT}
         return b"id: %d\nevent: %b\ndata: %b\n\n" % (
