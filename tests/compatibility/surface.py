@@ -65,8 +65,9 @@ def _methods(name, kind):
         if inspect.isfunction(method := getattr(kind, attribute)):
             for place, one in enumerate(inspect.signature(method).parameters.values()):
                 position = f" at {place}" if one.kind is one.POSITIONAL_OR_KEYWORD else ""
-                default = "" if one.default is one.empty else f" = {one.default!r}"
-                yield f"python {name}.{attribute}({one.name}{default}){position}"
+                yield f"python {name}.{attribute}({one.name}){position}"
+                if one.default is not one.empty:
+                    yield f"python {name}.{attribute}({one.name} = {one.default!r}){position}"
 
 
 def _commands(app):

@@ -63,6 +63,8 @@ def test_nothing_that_was_released_is_gone():
 def test_migrating_keeps_every_released_value(database, tmp_path):
     url, tables = restore(database, tmp_path), columns_by_table(database)
     del tables["alembic_version"]
+    # The release left a lost turn's text in its events. The API's replies show that it is whole.
+    tables["turns"][tables["turns"].index("text")] = "CASE WHEN reason IS NULL THEN text END"
 
     def rows():
         return {

@@ -72,6 +72,7 @@ from midflight.types.fleet import (
     Team,
     TeamRequest,
 )
+from midflight.types.forks import ForkedSession, ForkRequest, Origin
 from midflight.types.leaving import Offboarded
 from midflight.types.operations import AuditEntry, Overview, Readiness, UsageRow, Worker
 from midflight.types.providers import KeyInfo, Model, Models, Provider, ProviderStatus
@@ -168,6 +169,8 @@ __all__ = [
     "Failure",
     "FileEntry",
     "FileType",
+    "ForkRequest",
+    "ForkedSession",
     "Heartbeat",
     "Identity",
     "InterruptRequest",
@@ -190,6 +193,7 @@ __all__ = [
     "Offboarded",
     "OnFallback",
     "Option",
+    "Origin",
     "OutputLost",
     "Overview",
     "Page",
