@@ -65,7 +65,7 @@ async def _first_byte(rig, report):
     settings = Settings(data_dir=rig.folder / "data")
     own = str(settings.ensure_data_dir() / "workspaces" / "one")
     config = {"workspace": own, "sandbox": True}
-    session = SimpleNamespace(id="one", own_workspace=own, config=config)
+    session = SimpleNamespace(id="one", own_workspace=own, config=config, repository=None)
     site = await prepare_site(settings, RecordingGuard(), "demo", session)
     direct, relayed = [], []
     with ModelServer() as server:

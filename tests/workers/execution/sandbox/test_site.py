@@ -42,7 +42,7 @@ async def open_site(settings):
     async def open_one(name="ses_a", **config):
         own = str(settings.workspace_roots[0] / name)
         config = {"workspace": own, "sandbox": True, **config}
-        session = SimpleNamespace(id=name, own_workspace=own, config=config)
+        session = SimpleNamespace(id=name, own_workspace=own, config=config, repository=None)
         sites.append(await prepare_site(settings, RecordingGuard(), "demo", session))
         return sites[-1]
 
@@ -215,7 +215,7 @@ async def main():
     assert settings.admin_token_value
     own = str(settings.workspace_roots[0] / "ses_a")
     config = {"workspace": own, "sandbox": True}
-    session = types.SimpleNamespace(id="ses_a", own_workspace=own, config=config)
+    session = types.SimpleNamespace(id="ses_a", own_workspace=own, config=config, repository=None)
     guard = types.SimpleNamespace(tag="inner", watch=id, forget=id)
     site = await prepare_site(settings, guard, "demo", session)
     script = f"touch made; ls . {settings.data_dir}"
