@@ -8,6 +8,7 @@ from tests.real.programs import CLAUDE, CODEX, CODEX_ACP, on
 from tests.support.api import ok
 from tests.support.git_server import GitServer
 from tests.support.model_server import Fail, Gate, Say
+from tests.support.sandbox import require_sandbox
 
 SHIP, PORT, CARGO = FACTS = ("my ship is Kestrel", "my port is Leith", "my cargo is tea")
 
@@ -137,3 +138,13 @@ def test_a_history_that_was_rewritten_or_damaged_is_not_cut_at_the_wrong_place(
     assert forked.origin["conversation"] == "handed_over"
     assert not steady.sql(f"SELECT 1 FROM history WHERE session_id = '{forked.id}'")
     assert times_told(forked.run(prompt=CARGO)) == [1, 1, 1]
+
+
+def test_a_fork_in_a_sandbox_has_the_history_and_the_folder(open_chat, fork, program):
+    require_sandbox()
+    parent = open_chat(sandbox=True, permission_mode="full_access")
+    parent.run(program.shell("touch early"), prompt=SHIP)
+    forked = fork(parent)
+    request = forked.run(program.shell("cp early own"), prompt=CARGO)
+    assert (times_told(request), was_handed_over(request)) == ([1, 0, 1], False)
+    assert {"early", "own"} <= parent.files

@@ -80,7 +80,8 @@ def test_a_fork_is_held_to_the_limits_of_a_new_session(cluster, api):
         assert next(iter(config)) in refusal.json()["detail"]
     problem(try_fork(Team(cluster).client(), parent), 404, "session_not_found")
     assert fork(member, parent)["config"]["env"] == {"GIVEN": "by an admin"}
-    assert fork(api, parent)["team"] == team.name
+    for admin in (api, Team(cluster).client("admin")):
+        assert fork(admin, parent)["team"] == team.name
     team.put(allowed_models=["large"])
     problem(try_fork(member, parent), 400, "invalid_config")
 

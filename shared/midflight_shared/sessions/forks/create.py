@@ -134,7 +134,8 @@ def _derive(
     fork_id: str,
 ) -> tuple[SessionRow, dict[str, str]]:
     """The fork's row and its warnings: a session like its parent, edited by the request."""
-    require_usable(tx, caller, parent.agent, (parent.repository or {}).get("name"))
+    if not parent.team:  # else it stays in that team, whose lists its derivation holds it to
+        require_usable(tx, caller, parent.agent, (parent.repository or {}).get("name"))
     require_provider(tx, chosen_provider(parent))
     fork = SessionRow(
         id=fork_id,
@@ -143,7 +144,7 @@ def _derive(
         agent=parent.agent,
         labels=parent.labels if request.labels is None else request.labels,
         created_by=caller.name,
-        team=caller.team or parent.team,
+        team=parent.team or caller.team,
         created_at=tx.now,
         own_workspace=own_workspace(tx.settings, fork_id),
         repository=fork_checkout(tx, parent, fork_id),
