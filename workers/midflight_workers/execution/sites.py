@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from midflight_shared.sessions.deletion import SESSION_ID
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.execution.homes import homes_root
@@ -42,5 +43,8 @@ def _fit(site: Site, settings: Settings, session: SessionRow) -> Site:
     if session.config.get("sandbox"):
         site = SandboxedSite(site, settings, home, own=site.workspace.is_relative_to(own))
         site.gateway.proxy.allow(session.config.get("network") or [])
-    site.open_workspace(create=site.workspace in (own, *settings.workspace_roots), own=own)
+    roots, folder = settings.workspace_roots, site.workspace
+    # A fork may share its parent's own folder, which a worker makes only when it is needed.
+    of_a_session = folder.parent in roots and SESSION_ID.fullmatch(folder.name) is not None
+    site.open_workspace(create=of_a_session or folder in (own, *roots), own=own)
     return site
