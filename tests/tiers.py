@@ -23,6 +23,24 @@ _SLOW_PATHS = [
         "real",
     )
 ]
+# Each of their tests starts several programs, or waits for a timer.
+_HEAVY_FILES = [
+    _TESTS / path
+    for path in (
+        "client/test_commands.py",
+        "fleet/rollouts/test_canaries.py",
+        "fleet/rollouts/test_providers.py",
+        "launch/test_recovery.py",
+        "launch/test_up.py",
+        "operations/test_alerts.py",
+        "operations/test_flower.py",
+        "operations/test_logs.py",
+        "store/test_migration.py",
+        "workers/providers/acp/test_agents.py",
+    )
+]
+# Started first, so that no run ends with one core waiting for them.
+_LONGEST = ("test_openapi.py", "test_install.py", "test_chaos.py", "test_up.py", "test_outages.py")
 _SLOW_FIXTURES = {"make_cluster", "shared_rig", "claude", "codex"}
 _SLOW_PARAMETERS = ("postgres", "postgres_cluster", "private-postgres")
 
@@ -42,6 +60,7 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in _LONGEST)
     for item in filter(_is_slow, items):
         item.add_marker("slow")
 
@@ -52,4 +71,5 @@ def _is_slow(item):
         return True
     if any(item.path.is_relative_to(path) for path in _SLOW_PATHS):
         return True
-    return bool(_SLOW_FIXTURES & set(item.fixturenames)) and not item.get_closest_marker("quick")
+    heavy = item.path in _HEAVY_FILES or _SLOW_FIXTURES & set(item.fixturenames)
+    return bool(heavy) and not item.get_closest_marker("quick")

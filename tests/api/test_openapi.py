@@ -49,6 +49,7 @@ def test_generated_requests_get_no_500_and_no_reply_outside_the_schema(own_clust
 
     fuzz("--exclude-method", "DELETE", "--exclude-path-regex", "/events$")
     fuzz("--include-method", "DELETE")
-    cluster.api.close_session(session)  # an open session's stream never ends
+    # An open session's stream never ends. A generated request may have purged it already.
+    assert cluster.api.delete(f"/v1/sessions/{session['id']}").status_code in (204, 404)
     fuzz("--include-path-regex", "/events$")
     assert "Traceback" not in cluster.logs(tail=10**9)

@@ -16,6 +16,7 @@ def row(output, first):
     return next(line.split() for line in output.splitlines() if line.startswith(first))
 
 
+@pytest.mark.quick
 def test_help_loads_no_server_code_and_no_heavy_library(tmp_path):
     env = {**clean_environment(tmp_path), "PYTHONPROFILEIMPORTTIME": "1"}
     result = run_midflight("--help", env=env)
@@ -55,6 +56,7 @@ def test_sessions_are_created_listed_and_closed_with_labels_kept_as_text(cli, ap
     assert [s["status"] for s in cli.json("sessions", "list", *labels)] == ["closed"]
 
 
+@pytest.mark.quick
 def test_config_prints_each_keys_bucket_and_reason(cli, session, agent):
     session.prompt("hello")
     output = cli("config", session.id, "model=large", "max_model_calls=3", code=1).stdout
@@ -128,6 +130,7 @@ def test_a_rollout_waits_on_its_canary_until_promoted(cli, client, name):
     assert len(cli.json("rollout", "show", rollout)["sessions"]) == 3
 
 
+@pytest.mark.quick
 def test_stop_ends_the_selected_sessions_turns(cli, session, agent):
     turns = [session.submit("sleep 600"), session.submit("never")]
     eventually(agent.prompts)

@@ -45,6 +45,7 @@ def test_recovery_reports_the_failure_and_cancel_leaves_the_database_alone(tmp_p
         assert foreign_rows(up.data_dir) == [("keep me",)]
 
 
+@pytest.mark.quick
 def test_reset_keeps_the_old_database_aside_and_starts_empty(tmp_path):
     with recovering(tmp_path) as up:
         moved_to = ok(resolve(up.api, "reset"))["moved_to"]

@@ -74,6 +74,7 @@ class TestRunning:
             up.flower_url = f"http://127.0.0.1:{flower_port}"
             yield up
 
+    @pytest.mark.quick
     def test_the_link_signs_in_to_a_cluster_that_is_ready(self, up):
         assert f"{up.url}/#token=" in up.log
         assert ok(up.api.get("/v1/me"))["role"] == "admin"

@@ -44,6 +44,7 @@ def about(thing):
 
 
 @pytest.mark.parametrize("path", ["/", "/tasks", "/api/tasks", "/api/workers", "/metrics"])
+@pytest.mark.quick
 def test_flower_refuses_everyone_but_the_admin(watched, path):
     api, flower = watched
     for auth in (None, ("admin", "wrong"), ("admin", api.issue_token("viewer"))):

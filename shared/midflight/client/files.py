@@ -57,4 +57,4 @@ class FileCalls:
     def _file_route(self, file_path: str) -> str:
         # With its slashes escaped, no `..` in it can lead a client or a proxy to another route.
         escaped = quote(file_path, safe="", errors="replace").replace(".", "%2E")
-        return f"{path('sessions', self.id, 'files')}/{escaped}"
+        return "/".join((path("sessions", self.id, "files"), escaped))

@@ -15,6 +15,7 @@ def let_the_runner_look(fleet, rollout):
     eventually(lambda: spare not in fleet.canaries(rollout), what="the canary to be dropped")
 
 
+@pytest.mark.quick
 def test_a_model_that_fails_every_turn_reaches_two_sessions_of_twenty(any_fleet):
     fleet = any_fleet
     stored = [fleet.stored(model="small") for _ in range(17)]

@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from celery import Celery
 
 from midflight_shared.bus.broker import celery_hostname
@@ -12,6 +13,7 @@ from tests.support.waiting import eventually
 CLUSTER = {"workers": 2}
 
 
+@pytest.mark.quick
 def test_a_draining_worker_finishes_its_turn_takes_nothing_new_and_passes_the_rest_on(rig):
     session = rig.session()
     running = session.hold()

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 from midflight_shared.rules.verdicts import Verdict
 from midflight_shared.settings import Settings
+from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.execution import launcher
 from midflight_workers.session.reconcile import reconcile
 
@@ -31,7 +32,7 @@ def test_a_provider_whose_apply_has_a_bug_fails_closed():
         raise RuntimeError("a bug")
 
     tight = {"permission_mode": "read_only"}
-    session = SimpleNamespace(
+    session = SessionRow(
         provider="demo",
         config=tight,
         ceiling=tight,
@@ -42,6 +43,7 @@ def test_a_provider_whose_apply_has_a_bug_fails_closed():
     process = SimpleNamespace(
         provider=SimpleNamespace(held={"permission_mode": "full_access"}),
         apply=apply,
+        rotate_secrets=lambda versions: asyncio.sleep(0),
         granted={"permission_mode": "full_access"},
         secret_versions={},
         refusals={},

@@ -20,7 +20,8 @@ async def gateway():
     gateway, listener = Gateway(), socket.create_server(("127.0.0.1", 0))
     gateway.port = listener.getsockname()[1]
     heard = gateway.heard = SimpleNamespace(denied=[], called=[], counted=[])
-    gateway.witness = SimpleNamespace(**{name: got.append for name, got in vars(heard).items()})
+    gateway.witness.denied, gateway.witness.called = heard.denied.append, heard.called.append
+    gateway.witness.counted = lambda usage, model, cache_writes: heard.counted.append(usage)
     gateway.serve(listener, until=asyncio.Event())
     yield gateway
     await gateway.close()

@@ -44,6 +44,7 @@ async def test_only_the_large_demo_model_offers_high_effort(demo):
     }
 
 
+@pytest.mark.quick
 async def test_the_demo_says_its_settings_and_remembers_across_processes(demo):
     async with demo.process(permission_mode="ask"):
         assert "**demo agent**" in await demo.say("remember the heron")
