@@ -8,7 +8,7 @@ import pytest
 from tests.support.api import Api, ok
 from tests.support.cluster import Cluster
 from tests.support.scripted_agent import ScriptedAgent
-from tests.support.sessions import patch, problem, scripted
+from tests.support.sessions import patch, problem, scripted, warm
 from tests.support.waiting import eventually
 
 OVERLOADED = "echo half done\nfail API Error: 529 overloaded"
@@ -86,6 +86,34 @@ def test_an_edit_of_the_list_reaches_the_process_that_is_running(api):
     assert api.configure(session, fallback=[{"model": "small"}])["applied"] == ["fallback"]
     api.run(session, OVERLOADED)
     assert len({prompt["pid"] for prompt in program.prompts()}) == 1
+
+
+def test_a_spent_budget_stops_a_turn_that_waits_for_its_fallback(api, tmp_path):
+    ok(api.put("/v1/secrets/other-account", json={"value": "the-other-key"}))
+    entry = {"model": "plain", "api_key": {"secret": "other-account"}}
+    session, program = warm(api, model="plain", fallback=[entry], **own_account())
+    program.behave(start_gate=tmp_path / "never")
+    turn = api.prompt(session, OVERLOADED)
+    api.wait_event(session, "turn.fell_back")
+
+    api.configure(session, budget_usd=0.1)
+    ended = api.wait_turn(turn, "interrupted")
+    assert (ended["reason"], ended["text"]) == ("budget_exhausted", "half done")
+
+
+def test_a_rollout_selects_a_session_on_a_fallback_by_its_first_choice(api):
+    labels = {"test": uuid.uuid4().hex}
+    entry = {"provider": "demo", "model": api.items("/v1/providers/demo/models")[0]["id"]}
+    session = api.create_session("scripted", labels=labels, fallback=[entry], **own_account())
+    assert api.run(session, OVERLOADED)["provider"] == "demo"
+
+    def reached(provider, dry_run):
+        selector = {"provider": provider, "labels": labels}
+        body = {"selector": selector, "config": {"permission_mode": "ask"}, "dry_run": dry_run}
+        return ok(api.post("/v1/rollouts", json=body))["total"]
+
+    for dry_run in (True, False):
+        assert (reached("scripted", dry_run), reached("demo", dry_run)) == (1, 0)
 
 
 class Vendors(Cluster):

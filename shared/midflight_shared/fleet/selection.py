@@ -1,6 +1,6 @@
 """Which sessions a selector means."""
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Text, cast, select
 
 from midflight.types import Selector
 from midflight_shared.access.callers import Caller
@@ -26,6 +26,17 @@ def selected(caller: Caller, selector: Selector) -> list[ColumnElement[bool]]:
         *wanted.conditions(),
         *listed,
     ]
+
+
+def selected_for_edit(caller: Caller, selector: Selector) -> list[ColumnElement[bool]]:
+    """An edit is for the provider that a session is set to, though a fallback stands in for it."""
+    if not selector.provider:
+        return selected(caller, selector)
+    standing = cast(SESSIONS.c.on_fallback, Text)  # it names only the first choice's provider
+    set_to_it = standing.contains(f'"provider":"{selector.provider}"', autoescape=True) | (
+        standing.is_(None) & (SESSIONS.c.provider == selector.provider)
+    )
+    return [*selected(caller, selector.model_copy(update={"provider": None})), set_to_it]
 
 
 def unknown_ids(tx: Tx, caller: Caller, selector: Selector) -> list[str]:

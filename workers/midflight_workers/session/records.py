@@ -10,6 +10,7 @@ from midflight_shared.fleet.secrets import open_secret
 from midflight_shared.rules.answers import Answer
 from midflight_shared.rules.buckets import Outcome
 from midflight_shared.rules.limits import Limits
+from midflight_shared.rules.states import TurnStatus
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.sessions.approvals import answers_to
 from midflight_shared.sessions.choices import agent_named
@@ -49,6 +50,9 @@ def read_and_dispatch(
     timing, limits = (fresh.timing, fresh.limits) if fresh else ({}, None)
     interrupted = session.interrupt_requested
     hold = check_holds(tx, session)
+    if hold and hold.stops_work and (turn := next_turn(tx, session)) and turn.started_at:
+        # It is waiting to go on with a fallback, so to its user it is running.
+        end_turn(tx, session, turn, Ending(TurnStatus.INTERRUPTED, hold.reason, hold.detail))
     claimed = claim(tx, session, offer) if offer and not (interrupted or hold) else None
     for job_id in session.pending_jobs:
         name = session.worker_name

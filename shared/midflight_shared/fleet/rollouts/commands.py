@@ -22,7 +22,7 @@ from midflight_shared.fleet.rollouts.states import (
     Stage,
     status_of,
 )
-from midflight_shared.fleet.selection import NOT_OPEN, selected, unknown_ids
+from midflight_shared.fleet.selection import NOT_OPEN, selected_for_edit, unknown_ids
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import check_patch
 from midflight_shared.sessions.gates import (
@@ -102,7 +102,7 @@ def _add_targets(tx: Tx, caller: Caller, rollout: RolloutRow, selector: Selector
     tx.connection.execute(
         insert(TARGETS).from_select(
             ["rollout_id", "session_id", "stage", "result"],
-            rows.where(*selected(caller, selector)),
+            rows.where(*selected_for_edit(caller, selector)),
         )
     )
     refused = {

@@ -11,7 +11,7 @@ from midflight_shared.fleet.rollouts.assess import Assessment, FleetCatalogs, as
 from midflight_shared.fleet.rollouts.commands import check_request
 from midflight_shared.fleet.rollouts.reports import all_counts, new_report, session_result
 from midflight_shared.fleet.rollouts.states import RESERVES, Result
-from midflight_shared.fleet.selection import NOT_OPEN, selected, unknown_ids
+from midflight_shared.fleet.selection import NOT_OPEN, selected_for_edit, unknown_ids
 from midflight_shared.node import Node
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
@@ -25,7 +25,8 @@ async def preview(node: Node, caller: Caller, request: RolloutRequest) -> Rollou
     def choose(tx: Tx) -> tuple[list[str], list[str]]:
         check_request(tx, caller, request)
         live_first = (SESSIONS.c.worker_id.is_(None), SESSIONS.c.id)
-        ids = select(SESSIONS.c.id).where(*selected(caller, request.selector)).order_by(*live_first)
+        wanted = selected_for_edit(caller, request.selector)
+        ids = select(SESSIONS.c.id).where(*wanted).order_by(*live_first)
         return list(tx.connection.scalars(ids)), unknown_ids(tx, caller, request.selector)
 
     def assess_batch(tx: Tx, ids: list[str]) -> dict[str, Assessment]:
