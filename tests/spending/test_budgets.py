@@ -49,6 +49,9 @@ def test_an_agents_budget_is_a_limit_on_each_of_its_sessions(api):
     assert session["config"]["budget_usd"] == 0.25
     api.run(session)
     problem(try_prompt(api, session), 402, "budget_exhausted")
+    raised = api.configure(session, budget_usd=50)
+    assert (raised["applied"], raised["deferred"]) == ([], ["budget_usd"])
+    assert "a limit holds the session to 0.25" in raised["reasons"]["budget_usd"]
     api.configure_agent(agent, budget_usd=1)
     api.run(session)
 

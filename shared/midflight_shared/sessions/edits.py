@@ -132,7 +132,7 @@ def _unanswered(session: SessionRow) -> Outcome:
 def why_overruled(key: str, value: Any, committed: Config, latest: Config) -> str | None:
     if committed.get(key) != latest.get(key):
         return "A later edit has replaced it."
-    if key == "permission_mode" and value not in (None, committed.get(key)):
+    if key in ("permission_mode", "budget_usd") and value not in (None, committed.get(key)):
         return f"Stored, but a limit holds the session to {committed[key]}."
     if key == "sandbox" and value is False and committed.get(key):
         return "Stored, but a limit keeps the session in a sandbox."
