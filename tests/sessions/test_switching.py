@@ -8,6 +8,7 @@ import pytest
 from tests.support.api import Api, ok
 from tests.support.scripted_agent import definition
 from tests.support.sessions import HeldTurn, patch, problem, scripted, warm
+from tests.support.spending import new_team, set_team
 
 LARGE = {"model": "large", "effort": "high"}
 
@@ -74,6 +75,18 @@ def test_a_tightening_reaches_a_turn_that_outlasts_a_switch(api):
     api.configure(session, provider="needy")
     api.configure(session, permission_mode="read_only")
     assert "read-only" in held.release()["text"]
+
+
+def test_a_turn_that_outlasts_a_switch_stops_when_its_provider_is_no_longer_allowed(cluster):
+    team, member = new_team(cluster)
+    session, program = scripted(member)
+    held = HeldTurn(member, session, program)
+    queued = member.prompt(session)
+    member.configure(session, provider="needy")
+
+    set_team(cluster, team, allowed_providers=["needy"])
+    assert member.wait_turn(held.turn, "interrupted")["reason"] == "policy_tightened"
+    assert member.wait_turn(queued, "completed")["provider"] == "needy"
 
 
 def test_a_key_is_put_aside_with_its_provider(api):

@@ -16,7 +16,9 @@ from midflight.types import Usage
 from midflight_shared.bus.messages import SWEEP, Task, worker_queue
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions.budgets import HAS_SLOT, budgets_of, lock_teams, team_of
+from midflight_shared.sessions.conversations import live_provider
 from midflight_shared.sessions.ledger import unpriced_model
+from midflight_shared.sessions.limits import why_barred
 from midflight_shared.store.tables.fleet import TeamRow
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
@@ -28,7 +30,12 @@ class Cause(StrEnum):
     OWN_BUDGET = "own_budget"
     TEAM_BUDGET = "team_budget"
     MAX_RUNNING = "max_running"
-    NO_PRICE = "no_price"  # stops a running turn, and holds no other
+    # These stop a running turn, and hold no other.
+    NO_PRICE = "no_price"
+    BARRED = "barred"  # it has outlasted a switch, on a provider that is no longer allowed
+
+
+_REASONS = {Cause.NO_PRICE: COST_UNKNOWN, Cause.BARRED: "policy_tightened"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Hold:
     @property
     def reason(self) -> str:
         """Of the turn that it stops."""
-        return COST_UNKNOWN if self.cause is Cause.NO_PRICE else "budget_exhausted"
+        return _REASONS.get(self.cause, "budget_exhausted")
 
 
 _OF_TEAM = SESSIONS.c.team == bindparam("team")
@@ -77,12 +84,16 @@ def why_stop(tx: Tx, session: SessionRow) -> Hold | None:
             f'A budget needs a price for {model}: add [prices."{model}"] to the operator\'s file.'
         )
         return Hold(Cause.NO_PRICE, detail)
+    live = live_provider(session)
+    outlasting = session.running_turn and live != session.provider
+    if outlasting and (barred := why_barred(tx, session, live)):
+        return Hold(Cause.BARRED, ": ".join(barred))
     return None
 
 
 def why_uncounted(tx: Tx, session: SessionRow, usage: Usage) -> str | None:
     """An ACP program need not report usage, and only the end of a turn shows that it does not."""
-    definition = tx.settings.providers.get(session.provider)
+    definition = tx.settings.providers.get(live_provider(session))
     silent = usage.cost_usd is None and definition and definition.kind == "acp"
     if silent and budgets_of(tx, session):
         return "The program did not say what the turn used, so no budget can hold it."

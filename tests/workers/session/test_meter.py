@@ -66,3 +66,15 @@ async def test_a_program_that_reports_no_usage_cannot_pass_for_free_under_a_budg
     await hosted.configure(model="gpt-5.4", budget_usd=5)
     turn = await hosted.run()
     assert (turn.status, turn.reason) == ("failed", "cost_unknown")
+
+
+async def test_a_switch_during_such_a_turn_does_not_let_it_pass(hosted, puppet):
+    async def act(_):
+        await hosted.change(aside={"claude": {"model": "claude-haiku-4-5"}})
+        await hosted.configure(provider="claude", model="gpt-5.4", budget_usd=5)
+
+    puppet.act = act
+    await hosted.configure(model="gpt-5.4", budget_usd=5)
+    turn = await hosted.run()
+    assert hosted.read(lambda tx: tx.session(hosted.id).provider) == "claude"
+    assert (turn.status, turn.reason) == ("failed", "cost_unknown")
