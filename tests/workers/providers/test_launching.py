@@ -107,10 +107,7 @@ def test_the_users_restrictions_follow_the_program_in(confine):
     assert (home / ".codex/rules/own.rules").read_text() == "forbidden"
 
 
-def test_mounts_are_shown_and_a_missing_one_is_named(confine, tmp_path):
-    (tools := tmp_path / "tools").mkdir()
-    assert not confine("acp").site.shows(tools)
-    assert confine("acp", mounts=[str(tools)]).site.shows(tools / "compiler")
+def test_a_missing_mount_is_named(confine, tmp_path):
     with pytest.raises(ProviderError, match=r"`mounts` names .*absent"):
         confine("acp", mounts=[str(tmp_path / "absent")])
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.sessions.deletion import SESSION_ID
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.sessions import SessionRow
@@ -31,18 +32,22 @@ async def prepare_site(
         workspace = checkout_folder(settings, session.id)
     site = await off_loop(Site.prepare, definition, workspace, scratch_root(settings), guard)
     try:
-        return await off_loop(_fit, site, settings, session) if session else site
+        return await off_loop(_fit, site, settings, definition, session) if session else site
     except BaseException:
         await site.close()
         raise
 
 
-def _fit(site: Site, settings: Settings, session: SessionRow) -> Site:
+def _fit(
+    site: Site, settings: Settings, definition: ProviderDefinition, session: SessionRow
+) -> Site:
     own = site.workspace if session.repository else Path(session.own_workspace)
     site.sandbox_home = home = homes_root(settings) / session.id
     if session.config.get("sandbox"):
         site = SandboxedSite(site, settings, home, own=site.workspace.is_relative_to(own))
         site.gateway.proxy.allow(session.config.get("network") or [])
+        for mount in definition.mounts:  # a repository's `setup` needs them before the program does
+            site.show(Path(mount))
     roots, folder = settings.workspace_roots, site.workspace
     # A fork may share its parent's own folder, which a worker makes only when it is needed.
     of_a_session = folder.parent in roots and SESSION_ID.fullmatch(folder.name) is not None

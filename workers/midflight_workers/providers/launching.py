@@ -83,7 +83,6 @@ def _confine(outside: Launch, site: SandboxedSite) -> Launch:
     for mount in map(Path, definition.mounts):
         if not mount.exists():
             raise ProviderError(f"The provider's `mounts` names {mount}, which does not exist.")
-        site.show(mount)
     for skill in config.get("skills") or ():
         site.show_skill(Path(skill))
     site.gateway.outside_variables = environment(outside, inherit=["CODEX_CA_CERTIFICATE"])

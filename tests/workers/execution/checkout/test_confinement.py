@@ -2,8 +2,11 @@
 
 import pytest
 
+from tests.support import scripted_agent
+from tests.support.checkouts import Job
 from tests.support.git_server import PASSWORD
 from tests.support.programs import program
+from tests.support.sandbox import require_sandbox
 
 pytestmark = pytest.mark.slow
 
@@ -38,3 +41,15 @@ def test_a_planted_hook_or_filter_never_runs_outside_the_sandbox(api, git_server
     assert PASSWORD not in (job.folder / "ignored/env").read_text()
     borrowed = (job.folder / ".git/objects/info/alternates").read_text().strip()
     assert not (job.folder / borrowed / "x").exists()
+
+
+def test_a_sandboxed_setup_sees_the_providers_mounts(own_cluster, git_server, tmp_path):
+    require_sandbox()
+    (tools := tmp_path / "tools").mkdir()
+    (tools / "install.sh").write_text("echo installed > done.txt\n")
+    cluster = own_cluster(providers={"equipped": scripted_agent.definition(mounts=[str(tools)])})
+    upstream = git_server.repository().register(cluster.api, setup=f"sh {tools}/install.sh")
+    job = Job(cluster, upstream, provider="equipped", config={"sandbox": True})
+    job.run()
+
+    assert (job.folder / "done.txt").read_text() == "installed\n"
