@@ -123,6 +123,9 @@ def test_a_home_is_removed_after_its_session_closes(own_cluster):
     closed, kept = (api.create_session("scripted", sandbox=True) for _ in range(2))
     for session in (closed, kept):
         api.run(session)
+    cache = worker.data_dir / "homes" / closed["id"] / "cache"
+    (cache / "module").mkdir(parents=True)
+    cache.chmod(0o555)  # as Go leaves its own
     api.close_session(closed)
     worker.drain()
     worker.start()  # housekeeping runs at a start, and then each minute
