@@ -7,6 +7,7 @@ from midflight_shared.cluster.parcels import Contents, Parcel
 from midflight_shared.errors import DatabaseUnavailable, Refusal
 from midflight_shared.node import Node
 from midflight_shared.sessions.errands import MOVED, refused
+from midflight_shared.store.rows import copy_of
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.launcher import Launcher
@@ -54,10 +55,17 @@ class Errands:
             raise Refusal(502, "worker_error", f"Worker {session.worker_name} is too old for this.")
         writes = WriteQueue(self._writer.schedule, session.id)
         writes.epoch = session.epoch
-        site = await self._launcher.site_for(session.provider, session)
+        site = await self._launcher.site_for(session.provider, _as_confined(session))
         try:
             workspace = Workspace(self._node, writes, session, site)
             await workspace.open()
             return await _KINDS[kind](workspace, **arguments)
         finally:
             await site.close()
+
+
+def _as_confined(session: SessionRow) -> SessionRow:
+    """A turn keeps a sandbox that is turned off under it, so its workspace must stay in one."""
+    if session.running_turn and session.observed and session.observed["config"].get("sandbox"):
+        return copy_of(session, config={**session.config, "sandbox": True})
+    return session

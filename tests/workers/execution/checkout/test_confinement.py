@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import scripted_agent
+from tests.support.api import ok
 from tests.support.checkouts import Job
 from tests.support.git_server import PASSWORD
 from tests.support.programs import program
@@ -53,3 +54,14 @@ def test_a_sandboxed_setup_sees_the_providers_mounts(own_cluster, git_server, tm
     job.run()
 
     assert (job.folder / "done.txt").read_text() == "installed\n"
+
+
+def test_a_checkout_stays_in_the_sandbox_of_a_turn_that_outlasts_the_setting(api, upstream, start):
+    require_sandbox()
+    job = start(upstream, provider="scripted", config={"sandbox": True})
+    api.wait_turn(api.prompt(job.id, "sleep 600"), "running")
+    owner = job.folder.stat().st_uid
+    assert api.configure(job.id, sandbox=False)["deferred"] == ["sandbox"]
+    ok(api.put(f"{job.path}/files/notes.txt", content=b"notes"))
+
+    assert {path.stat().st_uid for path in (job.folder, job.folder / "notes.txt")} == {owner}
