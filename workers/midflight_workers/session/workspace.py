@@ -24,7 +24,7 @@ from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.checkout import folders
 from midflight_workers.execution.checkout.checkout import Checkout
-from midflight_workers.execution.checkout.mirror import Mirror, mirrors_root
+from midflight_workers.execution.checkout.mirror import Mirror, mirror_folder
 from midflight_workers.execution.checkout.remote import Progress, Remote
 from midflight_workers.execution.site import Site
 from midflight_workers.execution.sites import scratch_root
@@ -49,8 +49,12 @@ _OPENED: WeakSet["Workspace"] = WeakSet()
 
 
 async def is_in_use(session_id: str) -> bool:
-    """Whether its checkout is open at a site here. A site's scratch folder goes as it closes."""
-    sites = [workspace.site for workspace in _OPENED if workspace.session.id == session_id]
+    """Whether its checkout is open at a site here."""
+    return await _is_any_open([each.site for each in _OPENED if each.session.id == session_id])
+
+
+async def _is_any_open(sites: list[Site]) -> bool:
+    """A site's scratch folder goes as it closes."""
     return await off_loop(lambda: any(site.scratch.exists() for site in sites))
 
 
@@ -65,6 +69,7 @@ class Workspace:
         self.session = session
         self.site = site
         self.rewound = False  # whether the conversation has gone back with the files
+        self._stamp: str | None = None  # of the checkout, once it is open
         self._writes = writes
         self._checkpoints = Checkpoints(node, session, site.files)
         self._lock = _LOCKS.setdefault(session.id, asyncio.Lock())
@@ -79,8 +84,9 @@ class Workspace:
             stamp = await off_loop(folders.read_stamp, self.site.workspace)
             if stamp and stamp == state.row.stamp:
                 await self._reuse(state, mirror)
-            else:
-                await self._build(state, mirror, source.setup)
+                self._stamp = stamp
+            elif not await self._is_open_elsewhere(state.row.stamp):
+                self._stamp = await self._build(state, mirror, source.setup)
         if columns := await self._writes.run(records.rewound_conversation):
             self.session, self.rewound = copy_of(self.session, **columns), True
 
@@ -123,13 +129,19 @@ class Workspace:
                     await mirror.push(file, commit, branch)
         return {"branch": branch, "commit": commit}
 
+    async def _is_open_elsewhere(self, stamp: str | None) -> bool:
+        """Its program may have removed `.git`. A rebuild would take its files from under it."""
+        sites = [other.site for other in _OPENED if stamp and other._stamp == stamp]
+        return await _is_any_open(sites)
+
     async def _reuse(self, state: State, mirror: Mirror) -> None:
         await self._require_base(state, mirror)
         await self._checkout(state).borrow_from(mirror)
         if cut_turn := await self._writes.run(records.cut_turn):
             await self._save(state, cut_turn)
 
-    async def _build(self, state: State, mirror: Mirror, setup: str | None) -> None:
+    async def _build(self, state: State, mirror: Mirror, setup: str | None) -> str:
+        """Returns the new checkout's stamp."""
         repository, site = state.repository, self.site
         first = repository.base is None
         if first:
@@ -159,6 +171,7 @@ class Workspace:
         await self._writes.run(partial(records.record_built, stamp=stamp, repository=repository))
         if uploaded or (setup and not state.snapshot):
             await self._save(state, None)  # so that the first turn's diff is its own
+        return stamp
 
     async def _set_up(self, checkout: Checkout, command: str, *, required: bool) -> None:
         """Work that is already done must stay within reach, even if it has broken the setup."""
@@ -206,7 +219,7 @@ class Workspace:
         read = partial(records.read_source, session=self.session, vault=self.node.vault)
         source, credential = await self.node.write(read)  # reading a secret locks it
         remote = Remote(source.name, source.url, credential, settings.git_timeout_seconds)
-        folder, scratch = mirrors_root(settings) / source.name, scratch_root(settings)
+        folder, scratch = mirror_folder(settings, remote), scratch_root(settings)
         async with Mirror.opened(folder, remote, scratch, self.site.guard) as mirror:
             yield mirror, source
 

@@ -1,6 +1,7 @@
 """Checkpoints, diffs and publishing."""
 
 import os
+import shutil
 
 import pytest
 
@@ -162,3 +163,14 @@ def test_only_those_who_see_a_session_get_its_work(cluster, api, upstream, start
     ok(cluster.client_as("viewer").post(f"{job.path}/publish", json={"message": "Mine"}), 403)
     assert ok(api.get(f"{job.path}/diff?turn_id=other"), 404)["code"] == "turn_not_found"
     assert ok(api.get(f"{plain}/diff"), 409)["code"] == "no_repository"
+
+
+def test_reading_a_file_spares_the_work_of_a_program_that_removed_git(api, upstream, start):
+    job = start(upstream)
+    job.run()
+    shutil.rmtree(job.folder / ".git")
+    job.run({"work.txt": "unsaved"})
+
+    assert api.get(f"{job.path}/files/work.txt").text == "unsaved"
+    assert job.events("workspace.unsaved")
+    assert not job.events("workspace.lost")

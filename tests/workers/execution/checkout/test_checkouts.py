@@ -165,3 +165,16 @@ def test_a_session_on_a_repository_has_no_other_workspace(cluster, api, upstream
         "own checkout"
         in ok(api.patch(f"{start(upstream).path}/config", json=config), 400)["detail"]
     )
+
+
+def test_a_name_given_to_another_repository_shows_nothing_of_the_first(api, git_server, start):
+    first = git_server.repository({"private.txt": "private\n"}).register(api)
+    start(first).run()
+    other = git_server.repository({"public.txt": "public\n"})
+    first.register(api, url=other.url)
+    job = start(first)
+    job.run()
+
+    objects = job.git("cat-file", "--batch-all-objects", "--batch-check")
+    assert other.git("rev-parse", "main:public.txt") in objects
+    assert first.git("rev-parse", "main:private.txt") not in objects

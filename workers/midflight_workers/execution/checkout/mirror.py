@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import hashlib
 import os
 import re
 import shutil
@@ -39,6 +40,12 @@ def mirrors_root(settings: Settings) -> Path:
     return settings.data_dir / "mirrors"
 
 
+def mirror_folder(settings: Settings, remote: Remote) -> Path:
+    """One for each address, so that a name that is used again shows none of the old objects."""
+    address = hashlib.sha256(remote.url.encode()).hexdigest()[:16]
+    return mirrors_root(settings) / remote.name / address
+
+
 @dataclass(frozen=True)
 class Loan:
     """What a checkout copies from the mirror."""
@@ -65,9 +72,9 @@ class Mirror:
         """Its commands get a site of their own, which no program can see."""
 
         def make_folders() -> Path:
-            folder.parent.mkdir(mode=0o711, exist_ok=True)
-            folder.mkdir(exist_ok=True)
-            folder.chmod(0o711)  # programs that run as other users pass through to the objects
+            for level in (folder.parent.parent, folder.parent, folder):
+                level.mkdir(exist_ok=True)
+                level.chmod(0o711)  # programs that run as other users pass through to the objects
             return Path(tempfile.mkdtemp(prefix=f"{guard.tag}-", dir=scratch_root))
 
         site = Site(None, folder, await off_loop(make_folders), guard)
