@@ -22,6 +22,7 @@ from midflight_shared.errors import DatabaseUnavailable, Refusal
 from midflight_shared.ids import new_id
 from midflight_shared.node import Node
 from midflight_shared.sessions.derivation import derivable, refresh
+from midflight_shared.sessions.limits import layers_of
 from midflight_shared.store.tables.cluster import JobRow
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
@@ -64,6 +65,8 @@ def _send(tx: Tx, admit: Admit, request: Parcel, answer: Parcel) -> JobRow | Non
     session = admit(tx)
     if derivable(tx, session):
         refresh(tx, session)  # whether commands run in a sandbox is decided now
+    elif any(layer.require_sandbox for layer in layers_of(tx, session)):
+        session.config = {**session.config, "sandbox": True}  # the limit may be newer than the close
     worker_id = session.worker_id or _choose_worker(tx, session)
     if not _is_live(tx, worker_id):
         return None

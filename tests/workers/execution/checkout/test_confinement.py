@@ -8,6 +8,7 @@ from tests.support.checkouts import Job
 from tests.support.git_server import PASSWORD
 from tests.support.programs import program
 from tests.support.sandbox import require_sandbox
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -65,3 +66,22 @@ def test_a_checkout_stays_in_the_sandbox_of_a_turn_that_outlasts_the_setting(api
     ok(api.put(f"{job.path}/files/notes.txt", content=b"notes"))
 
     assert {path.stat().st_uid for path in (job.folder, job.folder / "notes.txt")} == {owner}
+
+
+def test_a_sandbox_that_is_required_later_holds_for_a_closed_session(
+    own_cluster, git_server, tmp_path
+):
+    require_sandbox()
+    cluster = own_cluster()
+    job = Job(cluster, git_server.repository().register(cluster.api))
+    job.run({"a.txt": "a\n"})
+    cluster.api.close_session(job.id)
+    eventually(lambda: not cluster.api.session(job.id)["worker"])
+    ok(cluster.api.put("/v1/policy", json={"require_sandbox": True}))
+    job.git("config", "filter.x.clean", f"touch {tmp_path}/outside ran; cat")
+    (job.folder / ".gitattributes").write_text("b.txt filter=x\n")
+    (job.folder / "b.txt").write_text("b\n")
+    job.publish()
+
+    assert (job.folder / "ran").exists()
+    assert not (tmp_path / "outside").exists()
