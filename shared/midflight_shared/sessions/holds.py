@@ -21,6 +21,7 @@ from midflight_shared.sessions.ledger import unpriced_model
 from midflight_shared.sessions.limits import why_barred
 from midflight_shared.store.tables.fleet import TeamRow
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
+from midflight_shared.store.tables.turns import TURNS
 from midflight_shared.store.unit import Tx
 
 COST_UNKNOWN = "cost_unknown"
@@ -73,6 +74,28 @@ def spent_budget(tx: Tx, session: SessionRow) -> Hold | None:
 def require_budget(tx: Tx, session: SessionRow) -> None:
     if hold := spent_budget(tx, session):
         raise Refusal(402, hold.reason, hold.detail)
+    if budgets_of(tx, session) and _is_never_counted(tx, session):
+        detail = (
+            f"Provider {session.provider} does not say what its turns use, so no budget can hold "
+            "it. Turn `sandbox` on, choose another provider, or remove the budget."
+        )
+        raise Refusal(402, COST_UNKNOWN, detail)
+
+
+def _is_never_counted(tx: Tx, session: SessionRow) -> bool:
+    """Whether its turns have shown that its program reports no usage, and no gateway counts."""
+    if session.config.get("sandbox") or not _is_acp(tx, session.provider):
+        return False
+    on_provider = func.coalesce(TURNS.c.provider, session.provider) == session.provider
+    turns = select(TURNS.c.id).where(TURNS.c.session_id == session.id, on_provider)
+    uncounted = turns.where(TURNS.c.reason == COST_UNKNOWN).exists()
+    counted = turns.where(TURNS.c.input_tokens.is_not(None)).exists()
+    return bool(tx.connection.scalar(select(uncounted & ~counted)))
+
+
+def _is_acp(tx: Tx, provider: str) -> bool:
+    definition = tx.settings.providers.get(provider)
+    return definition is not None and definition.kind == "acp"
 
 
 def why_stop(tx: Tx, session: SessionRow) -> Hold | None:
@@ -93,8 +116,7 @@ def why_stop(tx: Tx, session: SessionRow) -> Hold | None:
 
 def why_uncounted(tx: Tx, session: SessionRow, usage: Usage) -> str | None:
     """An ACP program need not report usage, and only the end of a turn shows that it does not."""
-    definition = tx.settings.providers.get(live_provider(session))
-    silent = usage.cost_usd is None and definition and definition.kind == "acp"
+    silent = usage.cost_usd is None and _is_acp(tx, live_provider(session))
     if silent and budgets_of(tx, session):
         return "The program did not say what the turn used, so no budget can hold it."
     return None

@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import Engine, event
 
 from midflight.types import Usage
+from midflight_shared.errors import Refusal
 from midflight_workers.session import meter
 
 pytestmark = pytest.mark.anyio
@@ -66,6 +67,10 @@ async def test_a_program_that_reports_no_usage_cannot_pass_for_free_under_a_budg
     await hosted.configure(model="gpt-5.4", budget_usd=5)
     turn = await hosted.run()
     assert (turn.status, turn.reason) == ("failed", "cost_unknown")
+    with pytest.raises(Refusal, match="does not say what its turns use"):
+        await hosted.run()
+    await hosted.configure(budget_usd=None)
+    assert (await hosted.run()).status == "completed"
 
 
 async def test_a_switch_during_such_a_turn_does_not_let_it_pass(hosted, puppet):
