@@ -33,6 +33,20 @@ def test_a_lead_sees_its_teams_usage_by_person_team_and_day(cluster):
     assert lead.items("/v1/usage", by="team", until=turns[1]["created_at"]) == [spent(team, 1)]
 
 
+def test_filters_narrow_a_report_and_never_widen_it(cluster):
+    team, member = new_team(cluster)
+    lead, loner = join(cluster, team, "lead"), cluster.client_as("member")
+    for person, model in ((member, "plain"), (lead, "plain"), (lead, "small"), (loner, "plain")):
+        person.run(person.create_session("scripted", model=model))
+
+    with Client(cluster.url, cluster.token) as admin:
+        rows = admin.usage("created_by", team=team, model="plain")
+        assert [(row.key, row.turns) for row in rows] == [(lead.name, 1), (member.name, 1)]
+        assert len(admin.usage("session", created_by=lead.name)) == 2
+    assert loner.items("/v1/usage", by="team", team="") == [spent(None, 1)]
+    assert lead.items("/v1/usage", team="") == loner.items("/v1/usage", team=team) == []
+
+
 def test_a_range_takes_whole_days_and_the_parts_at_its_edges(cluster):
     member = cluster.client_as("member")
     session = member.create_session("scripted")

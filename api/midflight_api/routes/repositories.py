@@ -1,5 +1,7 @@
 """Git repositories, and the work that a session has done in one."""
 
+from fastapi import Response
+
 from midflight.types import Name, Page
 from midflight.types.repositories import (
     Diff,
@@ -8,7 +10,7 @@ from midflight.types.repositories import (
     Repository,
     RepositoryRequest,
 )
-from midflight_api.context import CanAdminister, CanRead, CanWork, Paged, v1_router
+from midflight_api.context import CanAdminister, CanRead, CanWork, IfMatch, Paged, v1_router
 from midflight_shared.fleet import repositories
 from midflight_shared.sessions import changes
 
@@ -24,17 +26,29 @@ async def list_repositories(context: CanRead, window: Paged) -> Page[Repository]
 
 
 @router.put("/repositories/{name}")
-async def put_repository(name: Name, body: RepositoryRequest, context: CanAdminister) -> Repository:
+async def put_repository(
+    name: Name,
+    body: RepositoryRequest,
+    context: CanAdminister,
+    response: Response,
+    if_match: IfMatch = None,
+) -> Repository:
     """Register a repository, or replace it. Its server is first asked when a session needs it."""
-    return await context.node.write(
-        lambda tx: repositories.put_repository(tx, context.caller, name, body)
+    stored = await context.node.write(
+        lambda tx: repositories.put_repository(tx, context.caller, name, body, if_match)
     )
+    response.headers["ETag"] = stored.etag
+    return stored
 
 
 @router.get("/repositories/{name}")
-async def get_repository(name: Name, context: CanRead) -> Repository:
+async def get_repository(name: Name, context: CanRead, response: Response) -> Repository:
     """Read a repository."""
-    return await context.node.read(lambda tx: repositories.get_repository(tx, context.caller, name))
+    found = await context.node.read(
+        lambda tx: repositories.get_repository(tx, context.caller, name)
+    )
+    response.headers["ETag"] = found.etag
+    return found
 
 
 @router.delete("/repositories/{name}", status_code=204)

@@ -72,6 +72,7 @@ class Repository(BaseModel):
     branch_prefix: str
     updated_by: str
     updated_at: datetime
+    etag: str = Field(description="The value for `If-Match`.")
 
 
 class SessionRepository(BaseModel):

@@ -7,7 +7,7 @@ from sqlalchemy import delete, select
 from midflight.types import Page
 from midflight.types.repositories import Repository, RepositoryRequest
 from midflight_shared.access.audit import audit
-from midflight_shared.access.callers import Caller
+from midflight_shared.access.callers import Caller, require_match
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.sessions.checkouts import REPOSITORY, find_repository
 from midflight_shared.sessions.choices import secret_named
@@ -24,9 +24,15 @@ _IN_USE = select(SESSIONS.c.id, SESSIONS.c.repository).where(
 )
 
 
+def _etag(row: RepositoryRow | None) -> str:
+    return f'"{int(row.updated_at * 1_000_000) if row else 0:x}"'
+
+
 def _view(row: RepositoryRow) -> Repository:
     credential = {"secret": row.secret} if row.secret else None
-    return Repository.model_validate({**columns_of(row), "credential": credential})
+    return Repository.model_validate(
+        {**columns_of(row), "credential": credential, "etag": _etag(row)}
+    )
 
 
 def _audited(row: RepositoryRow | None) -> dict[str, Any] | None:
@@ -43,13 +49,16 @@ def list_repositories(tx: Tx, caller: Caller, window: Window) -> Page[Repository
     return page_of(read_page(tx, RepositoryRow, query, REPOSITORIES.c.name, window), _view)
 
 
-def put_repository(tx: Tx, caller: Caller, name: str, request: RepositoryRequest) -> Repository:
+def put_repository(
+    tx: Tx, caller: Caller, name: str, request: RepositoryRequest, if_match: str | None = None
+) -> Repository:
     secret = request.credential.secret if request.credential else None
     if secret and not secret_named(tx, secret):
         raise Refusal(400, "invalid_request", f"credential: there is no secret {secret!r}")
     # A new name has no row to lock, so those who register take turns on this one.
     tx.connection.execute(select(CLUSTER.c.id).with_for_update())
     row = tx.first(RepositoryRow, REPOSITORY.with_for_update(), name=name)
+    require_match(if_match, _etag(row))
     before = _audited(row)
     columns = request.model_dump(exclude={"credential"})
     columns.update(secret=secret, updated_by=caller.name, updated_at=tx.now)

@@ -30,6 +30,10 @@ class Question:
     by: str
     since: datetime | None = None
     until: datetime | None = None
+    # Only turns with this value. An empty one is stored for no team, or no known model.
+    team: str | None = None
+    created_by: str | None = None
+    model: str | None = None
 
 
 def usage(tx: Tx, caller: Caller, question: Question, window: Window) -> Page[UsageRow]:
@@ -67,13 +71,13 @@ def _source(caller: Caller, question: Question) -> Subquery:
         raise Refusal(400, "invalid_request", "`until` is before `since`.")
 
     def lines(start: float, end: float) -> Select[Any]:
-        return _within(_rows_of(USAGE_LINES, caller, by), USAGE_LINES.c.at, start, end)
+        return _within(_rows_of(USAGE_LINES, caller, question), USAGE_LINES.c.at, start, end)
 
     first = math.ceil(since / DAY_SECONDS) if question.since else since
     last = math.floor(until / DAY_SECONDS) if question.until else until
     if by not in _SUMMED_BY_DAY or first >= last:
         return lines(since, until).subquery()
-    days = _rows_of(USAGE_DAYS, caller, by).where(USAGE_DAYS.c.lines > 0)
+    days = _rows_of(USAGE_DAYS, caller, question).where(USAGE_DAYS.c.lines > 0)
     edges = ((since, first * DAY_SECONDS), (last * DAY_SECONDS, until))
     parts = [lines(start, end) for start, end in edges if start < end]
     return union_all(_within(days, USAGE_DAYS.c.day, first, last), *parts).subquery()
@@ -84,12 +88,14 @@ def _within(rows: Select[Any], time: ColumnElement[Any], start: float, end: floa
     return rows.where(time < end) if math.isfinite(end) else rows
 
 
-def _rows_of(table: Table, caller: Caller, by: str) -> Select[Any]:
-    source, key = _grouping(table, by)
+def _rows_of(table: Table, caller: Caller, question: Question) -> Select[Any]:
+    source, key = _grouping(table, question.by)
+    filters = {"team": question.team, "created_by": question.created_by, "model": question.model}
+    wanted = (table.c[name] == value for name, value in filters.items() if value is not None)
     visible = caller.visible(
         own=table.c.created_by == caller.name, team=_null_if_empty(table.c.team)
     )
-    return select(key.label("key"), *table.c[_AMOUNTS]).select_from(source).where(visible)
+    return select(key.label("key"), *table.c[_AMOUNTS]).select_from(source).where(visible, *wanted)
 
 
 def _grouping(table: Table, by: str) -> tuple[FromClause, ColumnElement[Any]]:
