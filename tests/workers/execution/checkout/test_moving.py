@@ -166,10 +166,13 @@ def test_a_stalled_server_fails_the_turn_and_the_next_one_works(
     worker, git_server, upstream, start
 ):
     git_server.stalled.add(upstream.name)
-    job = start(upstream)
+    job, *others = [start(upstream) for _ in range(3)]
+    waiting = [job.api.prompt(other.id) for other in others]
     reason, detail = job.failure()
 
     assert reason == "repository_stalled"
+    assert {job.api.wait_turn(turn, "failed")["reason"] for turn in waiting} == {reason}
+    assert git_server.packs.count(upstream.name) < 3  # those that waited share the failure
     assert "sent nothing for 4 s" in detail
     git_server.stalled.clear()
     job.run()

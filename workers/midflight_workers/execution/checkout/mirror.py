@@ -16,7 +16,7 @@ from typing import BinaryIO, Self
 
 from midflight_shared.settings import Settings
 from midflight_workers.errors import ProviderError
-from midflight_workers.execution.checkout.remote import Progress, Remote
+from midflight_workers.execution.checkout.remote import STALLED, Progress, Remote
 from midflight_workers.execution.site import Guard, Site
 from midflight_workers.execution.threads import off_loop
 
@@ -134,17 +134,24 @@ class Mirror:
     async def _refresh(self, progress: Progress) -> None:
         """Sessions that start together share a fetch, if it began after each of them asked."""
         asked, last_fetch = time.time(), self._folder / "last-fetch"
+        last_stall = self._folder / "last-stall"
         async with self._locked(progress):
-            with suppress(FileNotFoundError, ValueError):
-                if asked < float(await off_loop(last_fetch.read_text)) < time.time():
-                    return
+            if await off_loop(_is_since, asked, last_fetch):
+                return
+            if await off_loop(_is_since, asked, last_stall):
+                raise self._remote.stalled()  # or each that waited would take as long again
             began = time.time()
             if not await off_loop(last_fetch.exists):
                 await self._git("init", "--quiet", "--bare", "--template=", "--shared=0644")
                 await off_loop(self._configure)
             await off_loop(self._clear_debris)
             everything = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-            await self._remote.run(self._site, (*_FETCH, "--prune"), everything, progress)
+            try:
+                await self._remote.run(self._site, (*_FETCH, "--prune"), everything, progress)
+            except ProviderError as error:
+                if error.reason == STALLED:
+                    await off_loop(last_stall.write_text, str(time.time()))
+                raise
             if len(await off_loop(lambda: list(self.objects.glob("pack/*.pack")))) > _MOST_PACKS:
                 progress("Repacking the mirror")
                 await self._git("gc", "--quiet")
@@ -220,6 +227,12 @@ class Mirror:
                 progress("Waiting for another session's fetch")
                 await asyncio.sleep(_LOCK_POLL_SECONDS)
             yield
+
+
+def _is_since(moment: float, time_file: Path) -> bool:
+    with suppress(FileNotFoundError, ValueError):
+        return moment < float(time_file.read_text()) < time.time()
+    return False
 
 
 def _try_lock(descriptor: int) -> bool:

@@ -18,6 +18,7 @@ Progress = Callable[[str], None]
 
 _KEPT_BYTES = 16 * 1024
 _SHOWN_LINES = 6
+STALLED = "repository_stalled"
 _PROGRESS_LINE = re.compile(r"^(remote: )?(\w+ (objects|deltas):|Total \d|Delta compression)")
 # The first that git's words match: the reason, and what to say of the repository.
 _FAILURES = (
@@ -80,11 +81,14 @@ class Remote:
                 if whole_lines and _PROGRESS_LINE.match(whole_lines[-1]):
                     progress(masker.mask(whole_lines[-1].strip()))
         except TimeoutError:
-            detail = f"{self} sent nothing for {self.patience:g} s (MIDFLIGHT_GIT_TIMEOUT_SECONDS)."
-            raise ProviderError(detail, "repository_stalled") from None
+            raise self.stalled() from None
         finally:
             await process.end(force=True)
         return news, masker.mask(said.decode(errors="replace"))
+
+    def stalled(self) -> ProviderError:
+        detail = f"{self} sent nothing for {self.patience:g} s (MIDFLIGHT_GIT_TIMEOUT_SECONDS)."
+        return ProviderError(detail, STALLED)
 
     def _failure(self, said: str) -> ProviderError:
         reason, what = next(rest for words, *rest in _FAILURES if re.search(words, said))
