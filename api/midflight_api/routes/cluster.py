@@ -14,7 +14,7 @@ from midflight_api.context import (
 )
 from midflight_shared.cluster import providers, workers
 from midflight_shared.fleet import policy
-from midflight_shared.sessions.lifecycle import get_session
+from midflight_shared.sessions.lifecycle import config_on
 from midflight_shared.store.paging import Window, page_in_memory
 
 router = v1_router("cluster")
@@ -40,7 +40,7 @@ async def list_models(
     """List a provider's models and their efforts. A worker probes it if need be."""
     config = {}
     if session_id:
-        config = (await get_session(context.node, context.caller, session_id)).config
+        config = await context.node.read(lambda tx: config_on(tx, context.caller, session_id, name))
     return await providers.list_models(
         context.node, name, config, Window(limit, after), refresh=refresh
     )

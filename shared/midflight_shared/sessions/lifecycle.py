@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
-from midflight.types import CreatedSession, Page, Session, SessionRequest
+from midflight.types import Config, CreatedSession, Page, Session, SessionRequest
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, find_session
 from midflight_shared.access.idempotency import NO_KEY, Idempotency
@@ -145,6 +145,11 @@ async def get_session(node: Node, caller: Caller, session_id: str) -> Session:
         return sessions, _outdated(tx, sessions)
 
     return (await _current_views(node, *await node.read(read)))[0]
+
+
+def config_on(tx: Tx, caller: Caller, session_id: str, provider: str) -> Config:
+    """What the session would run with on a provider. It never has another provider's key."""
+    return Sources.of(tx, find_session(tx, caller, session_id)).on(provider).config
 
 
 @dataclass(frozen=True)
