@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from tests.support.api import Api, ok
-from tests.support.scripted_agent import definition
+from tests.support.scripted_agent import ScriptedAgent, definition
 from tests.support.sessions import HeldTurn, patch, problem, scripted, warm
 from tests.support.spending import new_team, set_team
 
@@ -89,6 +89,18 @@ def test_a_turn_that_outlasts_a_switch_stops_when_its_provider_is_no_longer_allo
     assert member.wait_turn(queued, "completed")["provider"] == "needy"
 
 
+def test_a_turn_that_outlasts_a_switch_stops_when_its_model_is_no_longer_allowed(cluster):
+    team, member = new_team(cluster)
+    session, program = scripted(member, model="large")
+    held = HeldTurn(member, session, program)
+    ok(patch(member, session, {"model": "small"}, when="next_turn"))
+
+    set_team(cluster, team, allowed_models=["small"])
+    assert member.wait_turn(held.turn, "interrupted")["reason"] == "policy_tightened"
+    member.run(session)
+    assert program.prompts()[-1]["model"] == "small"
+
+
 def test_a_key_is_put_aside_with_its_provider(api):
     name = f"key-{uuid.uuid4().hex[:8]}"
     ok(api.put(f"/v1/secrets/{name}", json={"value": "for-scripted-only"}))
@@ -97,6 +109,16 @@ def test_a_key_is_put_aside_with_its_provider(api):
         api.configure(session, provider=provider)
         api.run(session)
         assert program.prompts()[-1]["api_key"] == key
+
+
+def test_listing_another_providers_models_does_not_give_it_the_key(make_cluster, tmp_path):
+    other = ScriptedAgent(tmp_path / "other")
+    api = make_cluster(providers={"scripted": definition(), "other": other.definition()}).api
+    ok(api.put("/v1/secrets/key", json={"value": "for-scripted-only"}))
+    session, _ = scripted(api, api_key={"secret": "key"})
+
+    ok(api.get("/v1/providers/other/models", params={"session_id": session["id"], "refresh": True}))
+    assert {start["env"].get("SCRIPTED_API_KEY") for start in other.starts()} == {None}
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,12 @@ from sqlalchemy import bindparam, func, select
 from midflight.types import Usage
 from midflight_shared.bus.messages import SWEEP, Task, worker_queue
 from midflight_shared.errors import Refusal
+from midflight_shared.rules.keys import MODEL_KEYS
+from midflight_shared.rules.limits import model_problem
 from midflight_shared.sessions.budgets import HAS_SLOT, budgets_of, lock_teams, team_of
 from midflight_shared.sessions.conversations import live_provider
 from midflight_shared.sessions.ledger import unpriced_model
-from midflight_shared.sessions.limits import why_barred
+from midflight_shared.sessions.limits import limits_of, why_barred
 from midflight_shared.store.tables.fleet import TeamRow
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.tables.turns import TURNS
@@ -33,7 +35,7 @@ class Cause(StrEnum):
     MAX_RUNNING = "max_running"
     # These stop a running turn, and hold no other.
     NO_PRICE = "no_price"
-    BARRED = "barred"  # it has outlasted a switch, on a provider that is no longer allowed
+    BARRED = "barred"  # it has outlasted a switch, on a provider or model that is not allowed now
 
 
 _REASONS = {Cause.NO_PRICE: COST_UNKNOWN, Cause.BARRED: "policy_tightened"}
@@ -107,11 +109,19 @@ def why_stop(tx: Tx, session: SessionRow) -> Hold | None:
             f'A budget needs a price for {model}: add [prices."{model}"] to the operator\'s file.'
         )
         return Hold(Cause.NO_PRICE, detail)
-    live = live_provider(session)
-    outlasting = session.running_turn and live != session.provider
-    if outlasting and (barred := why_barred(tx, session, live)):
+    if barred := _why_outlasting_is_barred(tx, session):
         return Hold(Cause.BARRED, ": ".join(barred))
     return None
+
+
+def _why_outlasting_is_barred(tx: Tx, session: SessionRow) -> tuple[str, str] | None:
+    """A turn keeps a provider or model that its session has left, so derivation cannot judge it."""
+    if not (session.running_turn and session.observed):
+        return None
+    live, held = live_provider(session), session.observed["config"]
+    if live == session.provider and all(held.get(k) == session.config.get(k) for k in MODEL_KEYS):
+        return None
+    return why_barred(tx, session, live) or model_problem(held, limits_of(tx, session, live, held))
 
 
 def why_uncounted(tx: Tx, session: SessionRow, usage: Usage) -> str | None:
