@@ -9,8 +9,8 @@ from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.tables.turns import STEERS, SteerRow
 from midflight_shared.store.unit import Tx
 
-_NEVER_SENT = "The turn ended before the program was given it."
-_IN_DOUBT = "The turn ended before the program confirmed that the model got it."
+_NEVER_SENT = "The turn ended or fell back before the program was given it."
+_IN_DOUBT = "The turn ended or fell back before the program confirmed that the model got it."
 
 
 def add_steer(tx: Tx, session: SessionRow, turn_id: str, prompt: Prompt) -> str:

@@ -75,7 +75,8 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
         ending = replace(ending, status=TurnStatus.FAILED, reason=COST_UNKNOWN, detail=why)
     outcome = {"reason": ending.reason, "detail": ending.detail, "stop_reason": ending.stop_reason}
     reply = ending.reply.columns() if ending.reply else {}
-    spent = {"models": ending.models, **usage.model_dump()}
+    # One that waited to go on with a fallback keeps the models that it has called.
+    spent = usage.model_dump() | ({} if ending.models is None else {"models": ending.models})
     move_turn(tx, turn, ending.status, **reply, ended_at=now, **outcome, **spent)
     drop_steers(tx, session, turn.id)
     if turn.status == TurnStatus.QUEUED:
