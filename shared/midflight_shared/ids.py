@@ -1,7 +1,10 @@
 """Identifiers: a kind, a time in microseconds, and random digits."""
 
+import re
 import secrets
 import time
+
+SESSION_ID = re.compile(r"ses_[0-9a-f]{25}")
 
 _latest_in_order = 0
 

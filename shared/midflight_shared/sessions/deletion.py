@@ -15,6 +15,7 @@ from sqlalchemy import Table, Text, cast, delete, select, tuple_, update
 from sqlmodel import SQLModel
 
 from midflight_shared.access.audit import audit
+from midflight_shared.ids import SESSION_ID
 from midflight_shared.node import Node
 from midflight_shared.sessions.conversations import first_provider, state_of
 from midflight_shared.store import tables
@@ -29,7 +30,6 @@ from midflight_shared.store.unit import Tx
 
 SESSIONS_AT_ONCE = 50
 PAUSE_SECONDS = 0.05  # between batches; it lets other processes take SQLite's one lock
-SESSION_ID = re.compile(r"ses_[0-9a-f]{25}")
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 _ROWS_AT_ONCE = 500
@@ -78,6 +78,13 @@ def _trace(session: SessionRow, provider: str) -> Trace:
         workspace=session.config.get("workspace") or session.own_workspace,
         env={n: v for n, v in env.items() if _FOLDER_VARIABLE.fullmatch(n) and isinstance(v, str)},
     )
+
+
+def out_of_use(tx: Tx, ids: list[str]) -> set[str]:
+    """Those that are gone, or closed and let go by their worker."""
+    in_use = SESSIONS.c.closed_at.is_(None) | SESSIONS.c.worker_id.is_not(None)
+    query = select(SESSIONS.c.id).where(SESSIONS.c.id.in_(ids), in_use)
+    return set(ids).difference(tx.connection.scalars(query))
 
 
 def lenders(tx: Tx) -> set[str]:

@@ -66,10 +66,8 @@ def _send(tx: Tx, admit: Admit, request: Parcel, answer: Parcel) -> JobRow | Non
     if derivable(tx, session):
         refresh(tx, session)  # whether commands run in a sandbox is decided now
     elif any(layer.require_sandbox for layer in layers_of(tx, session)):
-        session.config = {
-            **session.config,
-            "sandbox": True,
-        }  # the limit may be newer than the close
+        # The limit may be newer than the close.
+        session.config = {**session.config, "sandbox": True}
     worker_id = session.worker_id or _choose_worker(tx, session)
     if not _is_live(tx, worker_id):
         return None

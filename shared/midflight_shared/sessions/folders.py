@@ -1,7 +1,6 @@
 """Checks of the config values that name folders."""
 
 import os
-import re
 from pathlib import Path
 
 from sqlalchemy import Text, cast, select
@@ -9,13 +8,13 @@ from sqlalchemy import Text, cast, select
 from midflight_shared.access.callers import Caller
 from midflight_shared.access.roles import Permission
 from midflight_shared.cluster.lookups import Lookups
+from midflight_shared.ids import SESSION_ID
 from midflight_shared.sessions.limits import allows, names_seen
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.fleet import AGENTS
 from midflight_shared.store.tables.sessions import SESSIONS
 from midflight_shared.store.unit import Tx
 
-_OWN_FOLDER = re.compile(r"ses_[0-9a-f]{25}")
 _CHOSEN_FOLDERS = select(SESSIONS.c.overrides).where(
     SESSIONS.c.closed_at.is_(None), cast(SESSIONS.c.overrides, Text).contains('"workspace"')
 )
@@ -52,7 +51,7 @@ def _real_folder(path: str) -> tuple[Path, bool]:
 
 def _belongs_to_another(tx: Tx, caller: Caller, folder: Path) -> bool:
     """Whether it lies in the own folder of a session that the caller does not see."""
-    ids = {part.lower() for part in folder.parts if _OWN_FOLDER.fullmatch(part.lower())}
+    ids = {part.lower() for part in folder.parts if SESSION_ID.fullmatch(part.lower())}
     theirs = select(SESSIONS.c.id).where(SESSIONS.c.id.in_(ids), caller.visible_sessions())
     return bool(ids and ids.difference(tx.connection.scalars(theirs)))
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from midflight_shared.ids import SESSION_ID
 from midflight_shared.rules.providers.definition import ProviderDefinition
-from midflight_shared.sessions.deletion import SESSION_ID
 from midflight_shared.settings import Settings
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.execution.homes import homes_root

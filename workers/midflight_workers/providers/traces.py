@@ -14,7 +14,8 @@ from pathlib import Path
 
 import orjson
 
-from midflight_shared.sessions.deletion import SESSION_ID, UUID
+from midflight_shared.ids import SESSION_ID
+from midflight_shared.sessions.deletion import UUID
 from midflight_workers.execution.files import Files
 from midflight_workers.execution.removal import remove
 from midflight_workers.execution.site import Site

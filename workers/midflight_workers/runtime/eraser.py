@@ -17,11 +17,11 @@ from pathlib import Path
 from sqlalchemy import select, tuple_
 
 from midflight_shared.bus.results import Result
+from midflight_shared.ids import SESSION_ID
 from midflight_shared.node import Node
-from midflight_shared.sessions.deletion import SESSION_ID, empty_sqlite_log, lenders
+from midflight_shared.sessions.deletion import empty_sqlite_log, lenders, out_of_use
 from midflight_shared.sessions.errands import LONGEST_SECONDS
 from midflight_shared.store.tables.erasures import ERASURES, ErasureRow, Trace
-from midflight_shared.store.tables.sessions import SESSIONS
 from midflight_shared.store.unit import Tx
 from midflight_workers.errors import ProviderError
 from midflight_workers.execution.files import Files
@@ -146,7 +146,5 @@ def _empty_own_folders(root: Path) -> list[str]:
 
 
 def _unused(tx: Tx, ids: list[str]) -> set[str]:
-    in_use = SESSIONS.c.closed_at.is_(None) | SESSIONS.c.worker_id.is_not(None)
-    query = select(SESSIONS.c.id).where(SESSIONS.c.id.in_(ids), in_use)
-    unused = set(ids).difference(tx.connection.scalars(query))
+    unused = out_of_use(tx, ids)
     return unused and unused - lenders(tx)
