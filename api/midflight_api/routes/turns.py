@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 
 from midflight.types import Approval, ApprovalAnswer, Interrupted, Page, Turn, TurnRequest
+from midflight.types.events import TranscriptPage
 from midflight.types.turns import InterruptRequest, Steer, SteerRequest
 from midflight_api.context import (
     CanRead,
@@ -20,6 +21,7 @@ from midflight_api.waiting import wait_for_steer, wait_for_turn
 from midflight_shared.access.callers import find_session
 from midflight_shared.errors import Refusal
 from midflight_shared.sessions import approvals, turns
+from midflight_shared.sessions.transcript_pages import read_backwards
 from midflight_shared.store.unit import Tx
 
 router = v1_router("turns")
@@ -131,6 +133,17 @@ async def export_transcript(
     """Download the events stored so far, one `Event` a line."""
     session = await context.node.read(lambda tx: find_session(tx, context.caller, session_id))
     return TranscriptDownload(context.streams.export(session, after))
+
+
+@router.get("/sessions/{session_id}/transcript/tail", response_model=TranscriptPage)
+async def read_transcript_tail(
+    session_id: str, context: CanRead, before: Annotated[int | None, Query(ge=1)] = None
+) -> Response:
+    """Read the last events, or the last ones before an id: about half a megabyte of them."""
+    page = await context.node.read(
+        lambda tx: read_backwards(tx, context.caller, session_id, before)
+    )
+    return Response(page, media_type="application/json")
 
 
 @router.get("/approvals")

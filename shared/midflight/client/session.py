@@ -17,6 +17,7 @@ from midflight.client.forks import ForkCalls
 from midflight.client.http import Http, is_outage, parse, path, present
 from midflight.client.repositories import CheckoutCalls
 from midflight.errors import ApiError, MidflightError, TurnTimeout, Unreachable
+from midflight.types.events import TranscriptPage
 from midflight.types.turns import Steer
 
 Prompt = str | list[dict[str, Any]]
@@ -133,6 +134,12 @@ class SessionApi(CheckoutCalls, FileCalls, ForkCalls):
             async for event in events:
                 self.cursor = event.id
                 yield event
+
+    @call
+    async def tail(self, before: int | None = None) -> TranscriptPage:
+        """The last events. Pass a page's `before` to get the page before it."""
+        route = self._path("transcript", "tail")
+        return await self._http.fetch(TranscriptPage, "GET", route, query={"before": before})
 
     @streaming_call
     async def transcript(self) -> AsyncGenerator[SessionEvent, None]:

@@ -18,6 +18,15 @@ class Event(BaseModel):
     truncated: bool = Field(False, description="Whether `data` was cut to the size limit.")
 
 
+class TranscriptPage(BaseModel):
+    events: list[Event] = Field(description="Consecutive events, oldest first.")
+    openers: list[Event] = Field(
+        description="The `turn.queued` and `turn.started`, where they precede this page, of the "
+        "turns that end on it or have not ended."
+    )
+    before: int | None = Field(description="Pass as `before` for the page before this one.")
+
+
 def _only_if_set() -> Any:
     return Field(None, exclude_if=lambda value: value is None)
 

@@ -32,6 +32,7 @@ class Provider(BaseModel):
     demo: bool = Field(description="Whether this is the built-in keyless demo.")
     available: bool = Field(description="Whether a live worker has its program.")
     requires_model: bool
+    steerable: bool = Field(False, description="Whether a running turn can be told more.")
     permission_modes: list[str]
     keys: dict[str, KeyInfo]
     workers: list[ProviderStatus]

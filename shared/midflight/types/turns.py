@@ -88,6 +88,7 @@ class Question(BaseModel):
 class Approval(BaseModel):
     id: str
     session_id: str
+    session_title: str | None = Field(None, description="Given in the list of pending approvals.")
     turn_id: str | None
     tool_call: dict[str, Any]
     decision: str | None

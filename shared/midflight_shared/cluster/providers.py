@@ -32,6 +32,7 @@ def list_providers(tx: Tx) -> dict[str, Provider]:
             demo=settings.providers[name] is BUILT_IN[KEYLESS_PROVIDER],
             available=bool(roster(tx).able_to_run(name)),
             requires_model=traits.requires_model,
+            steerable=traits.steerable,
             permission_modes=list(traits.modes),
             keys=describe_keys(traits, cached_catalog(tx, name, {}) or Catalog()),
             workers=[

@@ -54,7 +54,13 @@ def list_approvals(
     )
     if session_id:
         query = query.where(APPROVALS.c.session_id == session_id)
-    return page_of(read_page(tx, ApprovalRow, query, APPROVALS.c.id, window), _view)
+    page = page_of(read_page(tx, ApprovalRow, query, APPROVALS.c.id, window), _view)
+    asking = SESSIONS.c.id.in_({approval.session_id for approval in page.items})
+    named = tx.connection.execute(select(SESSIONS.c.id, SESSIONS.c.title).where(asking))
+    titles = dict(named.tuples().all())
+    for approval in page.items:
+        approval.session_title = titles.get(approval.session_id)
+    return page
 
 
 async def answer_approval(
