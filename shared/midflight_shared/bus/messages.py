@@ -12,6 +12,7 @@ SWEEP = "midflight.sweep"
 LISTEN = "midflight.listen"
 
 RECONCILE_CHANNEL = "midflight.reconcile"
+WEBHOOKS_CHANNEL = "midflight.webhooks"
 
 
 def session_queue(session_id: str) -> str:

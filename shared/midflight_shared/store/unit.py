@@ -20,6 +20,7 @@ from midflight_shared.ids import ordered_id
 from midflight_shared.rules.derive import union
 from midflight_shared.rules.verdicts import drift
 from midflight_shared.settings import Settings
+from midflight_shared.store.deliveries import ANY_WEBHOOK, queue_session_events
 from midflight_shared.store.engine import database_time
 from midflight_shared.store.frames import Draft, encode_data, frame
 from midflight_shared.store.rows import Model, Tracked, columns_of, load, row_from
@@ -33,10 +34,13 @@ Value = TypeVar("Value")
 def _locking(sessions: Select[Any]) -> dict[bool, Executable]:
     """By `skip_locked`. The outer query reads the clock, so only once the row is ours.
 
-    A second query for the time would make a lock's 52 µs into 78, and add a round trip.
+    A second query for the time would make a lock's 52 µs into 78, and add a round trip. For the
+    same reason it asks whether there are webhooks.
     """
     return {
-        skip: select(sessions.with_for_update(skip_locked=skip).subquery(), database_time())
+        skip: select(
+            sessions.with_for_update(skip_locked=skip).subquery(), database_time(), ANY_WEBHOOK
+        )
         for skip in (False, True)
     }
 
@@ -72,6 +76,7 @@ class Tx:
         self._totals: dict[Table, list[dict[str, Any]]] = defaultdict(list)
         self._memo: dict[object, Any] = {}
         self._now: float | None = None
+        self._any_webhook = False
 
     @property
     def now(self) -> float:
@@ -143,7 +148,7 @@ class Tx:
         else:
             found = self.connection.execute(_LOCK_MANY[skip_locked], {"ids": ids})
         locked = []
-        for *values, self._now in found.all():
+        for *values, self._now, self._any_webhook in found.all():
             session = _session_from(values)
             if session.id not in self._sessions:
                 self._sessions[session.id] = self.track(session)
@@ -167,6 +172,9 @@ class Tx:
     def flush(self, write_mark: str | None = None) -> None:
         """`write_mark` is left on each session that has changed."""
         self._save_changes(self._tracked.values(), write_mark)
+        if self._any_webhook:
+            for session_id, drafts in self._drafts.items():
+                queue_session_events(self, self._sessions[session_id], drafts)
         for table, rows in self._inserts.items():
             self.insert(table, *rows)
         batches = {

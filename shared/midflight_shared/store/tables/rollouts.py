@@ -74,6 +74,7 @@ class RolloutRow(SQLModel, table=True):
     paused: bool = False
     reason: str | None = Field(default=None, sa_type=Json)
     undone_by: str | None = None  # null in a rollback that no person asked for
+    last_event_id: int = 0  # its events go to webhooks only
 
     due: bool = False  # whether it needs a worker
     run: int = 0  # rises with each job; a step of an earlier one is refused
