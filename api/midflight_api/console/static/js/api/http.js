@@ -1,16 +1,21 @@
 // Requests to the public API. Addresses are relative, so a proxy may serve it under a prefix.
 
-import { account } from "./account.js";
+import { plainComplaint, plainText } from "../lib/wording.js";
+import { account, randomId } from "./account.js";
 
 const PATIENCE_MS = 60_000;
 
-/** Fires `unreachable` when a request gets no answer, `unauthorized` when the token is refused. */
+/**
+ * Fires `unreachable` when a request gets no answer, `back` when the server answers again, and
+ * `unauthorized` when the token is refused.
+ */
 export const connection = new EventTarget();
 
 export class ApiError extends Error {
   /** `status` is 0 when there was no answer. */
   constructor(status, problem) {
-    super(problem.detail ?? `The server answered ${status}.`);
+    const detail = problem.detail ?? `The server could not answer (error ${status}).`;
+    super(problem.code === "invalid_request" ? plainComplaint(detail) : plainText(detail));
     this.status = status;
     this.problem = problem;
   }
@@ -20,6 +25,8 @@ export class ApiError extends Error {
     return this.status === 0 || this.status >= 500;
   }
 }
+
+const unanswered = () => new ApiError(0, { detail: "The server did not answer." });
 
 /** A template tag that escapes each value as one path segment. */
 export function path(parts, ...values) {
@@ -54,7 +61,7 @@ export async function send(method, address, { query, body, headers, token, signa
     });
   } catch {
     if (!signal?.aborted) connection.dispatchEvent(new Event("unreachable"));
-    throw new ApiError(0, { detail: "The server did not answer." });
+    throw unanswered();
   }
   if (response.ok) return response;
   if (response.status === 401 && token === undefined) connection.dispatchEvent(new Event("unauthorized"));
@@ -78,10 +85,10 @@ async function renewSignIn() {
     const { token } = account.renewal;
     try {
       const renewed = await postOpenly("sign-in/token", { refresh_token: token });
-      if (account.renewal?.token === token) account.keep(renewed);
+      if (account.renewal?.token === token) account.renew(renewed);
     } catch (error) {
       if (error.passing) throw error;
-      if (account.renewal?.token === token) account.keep({ token: account.token });
+      if (account.renewal?.token === token) account.renew({ token: account.token });
     }
   }).finally(() => (renewing = null));
   if (Date.now() >= account.renewal.expiresAt) await renewing;
@@ -90,23 +97,28 @@ async function renewSignIn() {
 
 async function call(method, route, options) {
   const response = await send(method, `v1${route}`, options);
-  return response.status === 204 ? null : response.json();
+  return response.status === 204 ? null : response.json().catch(() => Promise.reject(unanswered()));
 }
 
-export function newIdempotencyKey() {
-  // crypto.randomUUID is missing on plain http, except on localhost.
-  return crypto.getRandomValues(new Uint32Array(4)).join("-");
-}
+// crypto.randomUUID is missing on plain http, except on localhost.
+export const newIdempotencyKey = randomId;
 
 /** Request → its key, until it succeeds. A refusal leaves a key unused. */
 const inDoubt = new Map();
 
-/** A POST that creates one thing, however often it is sent again after a lost answer. */
-async function create(route, body) {
+/**
+ * A POST that creates one thing, however often it is sent again after a lost answer. Given the
+ * form's draft, that holds after a reload too, until the draft is cleared, which success does.
+ */
+async function create(route, body, kept) {
   const request = JSON.stringify([route, body]);
-  if (!inDoubt.has(request)) inDoubt.set(request, newIdempotencyKey());
-  const created = await call("POST", route, { body, headers: { "Idempotency-Key": inDoubt.get(request) } });
+  const earlier = kept ? kept.attempt?.request === request && kept.attempt.key : inDoubt.get(request);
+  const key = earlier || newIdempotencyKey();
+  if (kept) kept.update({ attempt: { request, key } });
+  else inDoubt.set(request, key);
+  const created = await call("POST", route, { body, headers: { "Idempotency-Key": key } });
   inDoubt.delete(request);
+  kept?.clear();
   return created;
 }
 
@@ -115,13 +127,14 @@ export const api = {
   get: (route, query) => call("GET", route, { query }),
   post: (route, body, options) => call("POST", route, { body, ...options }),
   patch: (route, body, options) => call("PATCH", route, { body, ...options }),
+  put: (route, body, options) => call("PUT", route, { body, ...options }),
   delete: (route, options) => call("DELETE", route, options),
   /** Every item of a list that is known to be short. */
-  async all(route) {
+  async all(route, query) {
     const items = [];
     let after;
     do {
-      const page = await this.get(route, { limit: 1000, after });
+      const page = await this.get(route, { ...query, limit: 1000, after });
       items.push(...page.items);
       after = page.next;
     } while (after);

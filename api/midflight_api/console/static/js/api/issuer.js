@@ -40,14 +40,12 @@ export async function returnFromIssuer() {
     throw new Error(`The issuer refused the sign-in: ${answer.get("error_description") ?? answer.get("error")}.`);
   }
   const grant = { code: answer.get("code"), code_verifier: attempt.verifier, redirect_uri: redirectUri() };
-  account.keep(await postOpenly("sign-in/token", grant));
+  account.signIn(await postOpenly("sign-in/token", grant));
 }
 
 /** Forgets the token, and asks the issuer to stop renewing it. */
 export async function signOut() {
-  const { renewal } = account;
-  account.forget();
-  sessionStorage.clear();
+  const renewal = account.forgetAll();
   // This browser is signed out whether or not the issuer hears of it.
   if (renewal) await postOpenly("sign-in/revoke", { refresh_token: renewal.token }).catch(() => {});
 }

@@ -13,7 +13,7 @@ const COLUMNS = {
   Status: ({ status, queued_turns }) => [badge(status), queued_turns > 0 && h("span.small.muted", ` +${queued_turns} queued`)],
   Provider: ({ provider, agent }) => h("span", provider, agent && [h("span.muted", " / "), agentLink(agent)]),
   Model: model,
-  Drift: ({ drift }) => drift.length > 0 && badge("deferred", drift.join(", ")),
+  Drift: ({ drift }) => drift.length > 0 && badge("waiting", drift.join(", ")),
   Worker: ({ worker }) => worker && h("span.clipped", { title: worker }, worker),
   Labels: ({ labels }) => Object.keys(labels).length > 0 && labelTags(labels),
   Created: ({ created_at }) => timeAgo(created_at),

@@ -1,9 +1,9 @@
 // Builds and updates the page from nodes and text. No string is ever parsed as markup.
 
 const SVG = "http://www.w3.org/2000/svg";
-const SVG_TAGS = new Set(["svg", "path"]);
+const SVG_TAGS = new Set(["svg", "path", "g", "rect", "line", "circle", "text"]);
 // State that belongs to the user or to a request in flight, which an update must not undo.
-const KEPT_ATTRIBUTES = new Set(["open", "aria-busy"]);
+const KEPT_ATTRIBUTES = new Set(["open", "aria-busy", "data-held", "tabindex"]);
 
 const keys = new WeakMap();
 const handlers = new WeakMap();
@@ -47,11 +47,14 @@ export function render(parent, ...children) {
 export function arrange(parent, nodes) {
   const staying = new Set(nodes);
   for (const child of [...parent.childNodes]) if (!staying.has(child)) child.remove();
+  const focused = document.activeElement;
   let place = parent.firstChild;
   for (const node of nodes) {
     if (node === place) place = place.nextSibling;
     else parent.insertBefore(node, place);
   }
+  // Moving a node drops its focus.
+  if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
 }
 
 function identity(node) {

@@ -7,7 +7,10 @@ export const number = (value) => value.toLocaleString("en");
 export const compact = (value) => compactFormat.format(value);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
-export const same = (a, b) => JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
+
+const sorted = (_, value) =>
+  value?.constructor === Object ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
+export const same = (a, b) => JSON.stringify(a ?? null, sorted) === JSON.stringify(b ?? null, sorted);
 
 /** "rolled_back" as "Rolled back". */
 export function words(name) {

@@ -23,10 +23,13 @@ export function watchHealth() {
   const banner = h("div.banner", { role: "alert" });
   let dismissRecovery = null;
   let sawRecovery = false;
+  let away = false;
   const checkNow = poll(async () => {
     const healthy = await ask("health");
     // The database may be a new one, so nothing on the page can be trusted.
     if (healthy && sawRecovery) return location.reload();
+    if (healthy && away) connection.dispatchEvent(new Event("back"));
+    away = !healthy;
     const status = healthy ? null : await ask("recovery/status");
     if (status?.state === "migration_failed") {
       sawRecovery = true;

@@ -17,14 +17,14 @@ const CHOICES = [
 export function openRecovery(status, onResolved) {
   const input = textInput({ type: "password" });
   const tokenField = field("Admin token", input, "It is in the link that the server printed.");
-  tokenField.hidden = Boolean(account.token);
+  tokenField.hidden = Boolean(account.offered ?? account.token);
   const outcome = h("div.slot");
 
   const resolve = (action) => async () => {
-    const token = input.value.trim() || account.token || "";
+    const token = input.value.trim() || account.offered || account.token || "";
     try {
       await send("POST", "recovery/resolve", { body: { action }, token });
-      account.token = token;
+      account.signIn({ token });
       render(outcome, notice("good", action === "cancel" ? "Stopping…" : "Starting with a new database…"));
       onResolved();
     } catch (error) {

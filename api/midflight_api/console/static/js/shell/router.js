@@ -1,36 +1,22 @@
 // Shows the page that the address names.
 //
 // A page is a function from a `page` to its node: `page.id` and `page.query` come from the
-// address, `page.signal` aborts when the user leaves, and `page.poll` repeats a request until then.
+// address, `page.remember` writes to its query, `page.signal` aborts when the user leaves, and
+// `page.poll` repeats a request until then.
 
-import { agentPage } from "../agents/detail.js";
-import { agentsPage } from "../agents/list.js";
-import { approvalsPage } from "../approvals/page.js";
-import { fleetPage } from "../fleet/page.js";
 import { h, render } from "../lib/dom.js";
 import { poll, sleep } from "../lib/timing.js";
-import { rolloutPage } from "../rollouts/detail.js";
-import { rolloutsPage } from "../rollouts/list.js";
-import { newRolloutPage } from "../rollouts/new.js";
-import { sessionPage } from "../session/page.js";
 import { empty, errorNotice } from "../ui/parts.js";
+import { mayOpen, routeOf } from "./routes.js";
 
 const EVERY_MS = 2000;
-const ROUTES = [
-  [/^\/?$/, "Fleet", fleetPage],
-  [/^\/sessions\/([^/]+)$/, "Fleet", sessionPage],
-  [/^\/agents$/, "Agents", agentsPage],
-  [/^\/agents\/([^/]+)$/, "Agents", agentPage],
-  [/^\/rollouts$/, "Rollouts", rolloutsPage],
-  [/^\/rollouts\/new$/, "Rollouts", newRolloutPage],
-  [/^\/rollouts\/([^/]+)$/, "Rollouts", rolloutPage],
-  [/^\/approvals$/, "Approvals", approvalsPage],
-  [/^/, null, () => deadEnd("There is no such page", "The address may be mistyped.")],
-];
 
 function deadEnd(title, text) {
   return empty(title, text, h("a.button", { href: "#/" }, "Go to the fleet"));
 }
+
+const NOWHERE = [/^/, null, () => deadEnd("There is no such page", "The address may be mistyped.")];
+const forbidden = () => deadEnd("This page is for admins", "Sign in with an admin's token to open it.");
 
 export function startRouter(main, onSection, signedIn) {
   let visit;
@@ -39,7 +25,7 @@ export function startRouter(main, onSection, signedIn) {
     visit = new AbortController();
     const signal = AbortSignal.any([visit.signal, signedIn]);
     const [, address, search] = location.hash.match(/^#?([^?]*)(.*)$/);
-    const [pattern, section, build] = ROUTES.find(([pattern]) => pattern.test(address));
+    const [pattern, section, build] = routeOf(address) ?? NOWHERE;
     onSection(section);
     for (const dialog of document.querySelectorAll("dialog:not(.recovery)")) dialog.close();
 
@@ -48,7 +34,8 @@ export function startRouter(main, onSection, signedIn) {
     try {
       const id = decodeURIComponent(address.match(pattern)[1] ?? "");
       document.title = [id, section, "midflight"].filter(Boolean).join(" · ");
-      const node = await build({ id, query: new URLSearchParams(search), signal, poll: poller(trouble, signal) });
+      const page = { id, signal, poll: poller(trouble, signal), ...addressState(address, search, signal) };
+      const node = await (mayOpen(section) ? build : forbidden)(page);
       if (signal.aborted) return;
       main.append(node);
       if (event) (node.querySelector("[data-first-focus]") ?? main).focus({ preventScroll: true });
@@ -64,6 +51,23 @@ export function startRouter(main, onSection, signedIn) {
   open();
 }
 
+function addressState(address, search, signal) {
+  const query = new URLSearchParams(search);
+  let written = location.hash;
+  /** Sets names in the query. A list repeats its name, and an empty value removes it. */
+  const remember = (values) => {
+    for (const [name, value] of Object.entries(values)) {
+      query.delete(name);
+      for (const item of [value].flat().filter(Boolean)) query.append(name, item);
+    }
+    // The address changes a moment before the page hears that the user has left.
+    if (signal.aborted || location.hash !== written) return;
+    history.replaceState(null, "", `#${address || "/"}${query.size ? `?${query}` : ""}`);
+    written = location.hash;
+  };
+  return { query, remember };
+}
+
 /** Polls for a page, and shows a failure in `trouble` for as long as it lasts. */
 function poller(trouble, signal) {
   const errors = new Map();
@@ -73,8 +77,7 @@ function poller(trouble, signal) {
         await task();
         errors.delete(task);
       } catch (error) {
-        // The banner covers a server that does not answer.
-        if (error.status !== 0) errors.set(task, error);
+        errors.set(task, error);
       }
       render(trouble, [...errors.values()].slice(0, 1).map(errorNotice));
     }, ms, signal);

@@ -9,10 +9,10 @@ import { poll } from "../lib/timing.js";
 import { button } from "../ui/actions.js";
 import { icon } from "../ui/icons.js";
 import { startRouter } from "./router.js";
+import { sections } from "./routes.js";
 import { brand } from "./sign_in.js";
 import { toggleTheme } from "./theme.js";
 
-const SECTIONS = { Fleet: "#/", Agents: "#/agents", Rollouts: "#/rollouts", Approvals: "#/approvals" };
 const EVERY_MS = 3000;
 
 function iconButton(name, label, task) {
@@ -25,7 +25,7 @@ export function shell(signal) {
   const state = { section: null, approvals: 0 };
   const show = (change) => {
     const { section, approvals } = Object.assign(state, change);
-    render(nav, Object.entries(SECTIONS).map(([name, href]) =>
+    render(nav, sections().map(([name, href]) =>
       h("a", { href, "aria-current": name === section ? "page" : null },
         name, name === "Approvals" && approvals > 0 && h("span.count", compact(approvals)))));
   };

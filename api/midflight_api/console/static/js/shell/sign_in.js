@@ -15,7 +15,7 @@ export function signInPage(problem) {
   const signIn = async () => {
     const token = input.value.trim();
     await send("GET", "v1/me", { token });
-    account.token = token;
+    account.signIn({ token });
     location.reload();
   };
   const hint = h("p.muted", "Open the link that ", h("code", "midflight up"), " prints, or paste a token.");

@@ -2,13 +2,14 @@
 
 import { path } from "../api/http.js";
 import { h } from "../lib/dom.js";
-import { ago, words } from "../lib/format.js";
+import { ago } from "../lib/format.js";
+import { plainText, statusMeaning, statusText } from "../lib/wording.js";
 import { icon } from "./icons.js";
 
 const TONES = {
-  good: ["completed", "applied", "ready", "allow", "current", "patched"],
+  good: ["completed", "applied", "deferred", "ready", "allow", "current", "patched"],
   busy: ["running", "in_progress"],
-  warn: ["waiting", "deferred", "canary", "paused", "draining", "interrupted", "rolled_back"],
+  warn: ["waiting", "canary", "paused", "draining", "interrupted", "rolled_back"],
   bad: ["invalid", "failed", "refused", "unsupported", "deaf", "lost", "deny"],
 };
 
@@ -17,8 +18,8 @@ export function toneOf(status) {
   return Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
 }
 
-export function badge(status, text = words(status)) {
-  return h(`span.badge.${toneOf(status)}`, text);
+export function badge(status, text = statusText(status)) {
+  return h(`span.badge.${toneOf(status)}`, { title: statusMeaning(status) }, text);
 }
 
 export function notice(tone, ...content) {
@@ -34,7 +35,7 @@ export function errorNotice(error) {
 }
 
 export function reasonList(reasons) {
-  return Object.entries(reasons).map(([key, reason]) => h("div.small", h("code", key), ": ", reason));
+  return Object.entries(reasons).map(([key, reason]) => h("div.small", h("code", key), ": ", plainText(reason)));
 }
 
 export function pageHeader(title, subtitle, ...actions) {
@@ -55,8 +56,9 @@ export function timeAgo(time) {
   return h("time", { datetime: time, title: new Date(time).toLocaleString() }, ago(time));
 }
 
-export function sessionLink(id) {
-  return h("a.id", { href: path`#/sessions/${id}`, title: id }, id);
+/** A session by its title, or by its id until it has one. */
+export function sessionLink(id, title) {
+  return h(title ? "a.title" : "a.id", { href: path`#/sessions/${id}`, title: title ?? id }, title || id);
 }
 
 export function agentLink(name) {

@@ -20,27 +20,40 @@ export function pager({ index, shown, more, turn }) {
   if (!index && !more) return null;
   const first = index * PAGE_SIZE;
   const step = (label, by, possible) =>
-    button(".small", label, () => possible && turn(by), { "aria-disabled": !possible });
+    button(".small", label, () => possible && turn(by), { "aria-disabled": !possible, "data-repeats": true });
   return h("nav.pager", { "aria-label": "Pages" },
     h("span.muted", shown > 0 && `${number(first + 1)}–${number(first + shown)}`),
     step("Previous", -1, index > 0),
     step("Next", 1, more));
 }
 
-/** One page of `route`, kept fresh. Call `restart` when `query` would give something else. */
-export function liveList(page, route, { query = () => ({}), view, whenEmpty }) {
-  const node = h("div.slot");
-  let cursors = [];
+/**
+ * One page of `route`, kept fresh. Call `restart` when `query` would give something else. The
+ * address remembers the way to the page, under `name`.
+ */
+export function liveList(page, route, { query = () => ({}), view, whenEmpty, name = "after" }) {
+  const node = h("div.slot.list");
+  let cursors = page.query.getAll(name);
   const show = (next) => {
     cursors = next;
+    page.remember({ [name]: cursors });
+    node.setAttribute("aria-busy", "true");
     refresh();
   };
   const refresh = page.poll(async () => {
     const asked = cursors;
-    const { items, next } = await api.get(route, { ...query(), limit: PAGE_SIZE, after: asked.at(-1) });
+    let items, next;
+    try {
+      ({ items, next } = await api.get(route, { ...query(), limit: PAGE_SIZE, after: asked.at(-1) }));
+    } catch (error) {
+      // These rows answer an earlier question.
+      if (node.hasAttribute("aria-busy")) render(node);
+      throw error;
+    }
     if (asked !== cursors) return;
     if (!items.length && asked.length) return show(asked.slice(0, -1));
     const turn = (by) => show(by > 0 ? [...asked, next] : asked.slice(0, -1));
+    node.removeAttribute("aria-busy");
     render(node,
       items.length ? view(items) : whenEmpty(),
       pager({ index: asked.length, shown: items.length, more: Boolean(next), turn }));
