@@ -46,16 +46,17 @@ export async function send(method, address, { query, body, headers, token, signa
   if (token === undefined) await renewSignIn();
   // A header holds bytes, and a token may be any text.
   const bearer = String.fromCharCode(...new TextEncoder().encode(token ?? account.token ?? ""));
+  const isJson = body && !(body instanceof Blob);
   let response;
   try {
     response = await fetch(address + queryString(query), {
       method,
-      body: body && JSON.stringify(body),
+      body: isJson ? JSON.stringify(body) : body,
       cache: "no-store",
       signal: signal ?? AbortSignal.timeout(PATIENCE_MS),
       headers: {
         Authorization: `Bearer ${bearer}`,
-        ...(body && { "Content-Type": "application/json" }),
+        ...(isJson && { "Content-Type": "application/json" }),
         ...headers,
       },
     });

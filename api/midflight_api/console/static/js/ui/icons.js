@@ -2,8 +2,12 @@ import { h } from "../lib/dom.js";
 
 const PATHS = {
   alert: "M8 2 1.5 13.5h13zM8 6.5v3M8 11.5v.1",
+  attach: "m13 7.5-5 5a3.2 3.2 0 0 1-4.5-4.5l5.3-5.3a2.1 2.1 0 0 1 3 3L6.6 10.9a1 1 0 0 1-1.5-1.5L9.5 5",
   check: "m3 8.5 3.5 3.5L13 4.5",
+  close: "m4 4 8 8M12 4l-8 8",
   down: "M8 3v10M4 9l4 4 4-4",
+  file: "M9 2H4v12h8.5V5.5L9 2v3.5h3.5",
+  fork: "M8 14V9L4 5.5V2M8 9l4-3.5V2",
   leave: "M6 2.5H3v11h3M7 8h7M11 5l3 3-3 3",
   play: "M4.5 2.8v10.4L13 8z",
   plus: "M8 3v10M3 8h10",
