@@ -5,7 +5,17 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import checkouts, footprint, sandbox, scale, shortcuts, speed, switching, usage
+from benchmarks import (
+    checkouts,
+    footprint,
+    sandbox,
+    scale,
+    shortcuts,
+    speed,
+    switching,
+    trickle,
+    usage,
+)
 from benchmarks.report import Report
 from benchmarks.rig import Rig
 from midflight_shared.tuning import tune_process
@@ -13,6 +23,7 @@ from midflight_shared.tuning import tune_process
 MEASURES = {
     measure.__name__: measure
     for measure in (
+        trickle.trickle,
         speed.streaming,
         speed.latency,
         speed.real_claude,
@@ -33,14 +44,17 @@ MEASURES = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
-    chosen = parser.parse_args().only
+    parser.add_argument(
+        "--scale", type=float, default=1, help="the share of its sessions that a large part opens"
+    )
+    options = parser.parse_args()
     tune_process()
     signal.signal(
         signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT)
     )  # so that we clean up
     report = Report()
-    for name in chosen:
-        with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
+    for name in options.only:
+        with tempfile.TemporaryDirectory() as folder, Rig(Path(folder), options.scale) as rig:
             uvloop.run(MEASURES[name](rig, report))
 
 

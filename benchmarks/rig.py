@@ -13,10 +13,14 @@ DATABASES = ("sqlite", "postgres")
 
 
 class Rig(ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, scale=1):
         super().__init__()
         self.folder = folder
+        self._scale = scale
         self.agent = ScriptedAgent(folder / "agent", log=False).definition()
+
+    def scaled(self, count):
+        return max(1, round(count * self._scale))
 
     def cluster(self, database, providers=None, **options):
         """Default settings. PostgreSQL syncs its commits, and counts its statements."""
@@ -45,17 +49,30 @@ class Rig(ExitStack):
         return program and self.enter_context(Peer(program, self.folder, self.agent["command"]))
 
 
+async def in_tens(work, items):
+    """Keeps ten going at a time. The results are in the order of `items`."""
+    ten = asyncio.Semaphore(10)
+
+    async def in_turn(item):
+        async with ten:
+            return await work(item)
+
+    return await asyncio.gather(*map(in_turn, items))
+
+
 @asynccontextmanager
 async def warm_sessions(open_session, count):
     """Sessions that each have a live process."""
-    sessions = []
-    for _ in range(count):
-        sessions.append(await open_session())
-        await sessions[-1].run("warm up")
-        await sessions[-1].chunks.reach(1)
+
+    async def warm(_):
+        session = await open_session()
+        await session.run("warm up")
+        await session.chunks.reach(1)
+        return session
+
+    sessions = await in_tens(warm, range(count))
     yield sessions
-    for start in range(0, count, 10):
-        await asyncio.gather(*(session.close() for session in sessions[start : start + 10]))
+    await in_tens(lambda session: session.close(), sessions)
 
 
 def own_processes(*servers):
@@ -75,8 +92,12 @@ def megabytes(*servers):
 
 
 def cpu_seconds(*servers):
+    return cpu_seconds_of(own_processes(*servers))
+
+
+def cpu_seconds_of(processes):
     total = 0
-    for process in own_processes(*servers):
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:2])
     return total

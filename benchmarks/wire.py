@@ -13,11 +13,14 @@ class Counter:
     def __init__(self, marker):
         self.count = 0
         self.last_at = 0.0
+        self.arrivals = None  # set it to a list, to keep what is read and when
         self._marker = marker
         self._tail = b""
         self._grew = asyncio.Event()
 
     def feed(self, data):
+        if self.arrivals is not None:
+            self.arrivals.append((time.monotonic_ns(), data))
         data = self._tail + data
         self._tail = data[1 - len(self._marker) :]
         if found := data.count(self._marker):

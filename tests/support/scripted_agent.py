@@ -46,6 +46,7 @@ that starts with `<earlier-conversation` is only logged. A model whose id starts
 the commands, and then fails as an overloaded vendor does.
 
     echo TEXT            chunks A|B|C        think TEXT        burst N [BYTES]
+    trickle N RATE       N chunks, RATE a second, each with its number and the time of its write
     sleep SECONDS        wait PATH           (both end early, with the turn, on a cancel)
     write PATH [TEXT]    asks first, as the mode requires; says "wrote", "denied" or "read-only"
     ask [KIND,KIND]      asks in any mode, with these options; says the kind chosen

@@ -288,6 +288,17 @@ class Turn:
             texts = (f"{n} ".ljust(size, ".") for n in range(first, min(first + 100, count)))
             self.agent.write("\n".join(before + text + after for text in texts))
 
+    def do_trickle(self, arguments):
+        """Chunks at a steady rate. Each has its number, "@" and `time.monotonic_ns()`."""
+        count, a_second = map(int, arguments.split())
+        before, after = self.agent.update_line(chunk("@")).split("@")
+        began = time.monotonic() + os.urandom(1)[0] / 256 / a_second  # out of step with others
+        for number in range(count):
+            time.sleep(max(0, began + number / a_second - time.monotonic()))
+            if self.agent.cancelled.is_set():
+                return
+            self.agent.write(f"{before}{number}@{time.monotonic_ns()} {after}")
+
     def do_sleep(self, seconds):
         self.agent.cancelled.wait(float(seconds))
 

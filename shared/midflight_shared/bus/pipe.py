@@ -7,6 +7,7 @@ import threading
 import time
 from typing import Any
 
+import hiredis
 import redis
 
 Command = tuple[Any, ...]
@@ -28,8 +29,8 @@ class Pipe:
         with self._lock:
             try:
                 self._collect_replies()
-                packed = self._connection.pack_commands(commands)
-                self._connection.send_packed_command(packed, check_health=False)
+                packed = b"".join(map(hiredis.pack_command, commands))
+                self._connection.send_packed_command([packed], check_health=False)
             except redis.RedisError:
                 self._reset()
                 raise

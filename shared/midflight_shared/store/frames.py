@@ -11,6 +11,7 @@ from sqlalchemy import Connection, bindparam, func, select
 from midflight_shared.encoding import encode, encode_cut
 from midflight_shared.store.tables.logs import EVENTS
 
+UPDATE = b"update"  # the type of an event that holds an ACP update
 MESSAGE_CHUNK = "agent_message_chunk"
 THOUGHT_CHUNK = "agent_thought_chunk"
 

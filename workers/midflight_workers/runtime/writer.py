@@ -3,6 +3,9 @@
 Each write locks its session's row and checks the owner and the epoch, so a worker that has lost a
 session cannot change it. While the database is away, writes wait and are tried again. A write that
 cannot succeed is refused, with everything that follows it in the same queue, and harms no other.
+
+A write that someone waits for is committed at once. Events alone gather for a moment first, if
+others have only just been committed, since a commit costs as much as a dozen events.
 """
 
 import asyncio
@@ -16,8 +19,10 @@ from weakref import WeakKeyDictionary
 from midflight_shared.bus.messages import Outbox
 from midflight_shared.ids import new_id
 from midflight_shared.node import Node
+from midflight_shared.store.appending import Updates, append_updates
 from midflight_shared.store.database import Database
 from midflight_shared.store.engine import cause_of
+from midflight_shared.store.frames import UPDATE
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.runtime.write_failures import WriteRefused, is_outage, reclaim_space
@@ -26,11 +31,12 @@ from midflight_workers.session.writes import CONGESTED_BYTES, NotOwner, Operatio
 log = logging.getLogger(__name__)
 
 _MOST_SESSIONS = 100  # in one transaction, which holds all their locks
+_GATHER_SECONDS = 0.01
 _RETRY_SECONDS = 0.2
 _LOCKED_RETRY_SECONDS = 0.002
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry:
     writes: WriteQueue
     steps: list[Step]
@@ -38,6 +44,13 @@ class _Entry:
     epoch: int | None = None
     error: NotOwner | None = None
     locked_out: bool = False
+
+    def only_updates(self) -> Updates | None:
+        """Its events, if they are all that it has and need nothing from the session's row."""
+        step, *others = self.steps
+        if others or isinstance(step, Operation) or self.writes.epoch is None:
+            return None
+        return Updates(self.writes.epoch, step) if {d[0] for d in step} == {UPDATE} else None
 
 
 class Writer:
@@ -52,7 +65,9 @@ class Writer:
         self._refused: WeakKeyDictionary[WriteQueue, WriteRefused] = WeakKeyDictionary()
         self._locked_out_since: dict[WriteQueue, float] = {}
         self._trying_since: float | None = None
-        self._has_work = asyncio.Event()
+        self._due = asyncio.Event()
+        self._gathering: asyncio.Handle | None = None
+        self._gather_until = 0.0
         self._stopped = False
 
     @property
@@ -60,15 +75,23 @@ class Writer:
         """How long it has had writes, and the database has taken none."""
         return time.monotonic() - self._trying_since if self._trying_since else 0
 
-    def schedule(self, writes: WriteQueue) -> None:
+    def schedule(self, writes: WriteQueue, at_once: bool) -> None:
         self._scheduled[writes] = None
-        self._has_work.set()
+        if at_once:
+            self._due.set()
+        elif not self._gathering:
+            delay = self._gather_until - time.monotonic()
+            self._gathering = asyncio.get_running_loop().call_later(delay, self._end_gathering)
+
+    def _end_gathering(self) -> None:
+        self._gather_until = time.monotonic() + _GATHER_SECONDS
+        self._due.set()
 
     async def run(self) -> NoReturn:
         loop = asyncio.get_running_loop()
         try:
             while True:
-                await self._has_work.wait()
+                await self._due.wait()
                 if not (entries := self._take()):
                     continue
                 self._trying_since = self._trying_since or time.monotonic()
@@ -91,10 +114,13 @@ class Writer:
             writes.steps, writes.waiting_bytes = [], 0
             if entry.error:
                 _answer(entry)
-            else:
+            elif entry.steps:
                 entries.append(entry)
         if not self._scheduled:
-            self._has_work.clear()
+            self._due.clear()
+            if self._gathering:
+                self._gathering.cancel()
+            self._gathering = None
         return entries
 
     def _settle(self, entry: _Entry) -> None:
@@ -105,7 +131,7 @@ class Writer:
             if time.monotonic() - since < self._node.settings.lease_seconds:
                 self._locked_out_since[writes] = since
                 writes.steps[:0] = entry.steps
-                self.schedule(writes)
+                self.schedule(writes, at_once=True)
                 return
             entry.error = WriteRefused("another client keeps the session's row locked")
         if isinstance(entry.error, WriteRefused):
@@ -136,13 +162,15 @@ class Writer:
             try:
                 with self._database.unit(writing=True) as tx:
                     tx.as_owner = True
+                    rest = entries if in_doubt else self._append_updates(tx, entries, mark)
+                    ids = [entry.writes.session_id for entry in rest]
                     # Skipping locked rows keeps one busy session from holding up the rest.
-                    ids = [entry.writes.session_id for entry in entries]
-                    sessions = {s.id: s for s in tx.lock(ids, skip_locked=in_doubt is None)}
+                    locked = tx.lock(ids, skip_locked=in_doubt is None) if ids else []
+                    sessions = {session.id: session for session in locked}
                     if in_doubt and any(s.write_mark == mark for s in sessions.values()):
                         return in_doubt  # the commit went through, though its reply was lost
                     in_doubt, checking = None, False
-                    for entry in entries:
+                    for entry in rest:
                         self._apply(tx, entry, sessions.get(entry.writes.session_id))
                     tx.flush(mark)
                     in_doubt = tx.outbox
@@ -157,6 +185,16 @@ class Writer:
                 warned = True
                 time.sleep(_RETRY_SECONDS)
         return Outbox()
+
+    def _append_updates(self, tx: Tx, entries: list[_Entry], mark: str) -> list[_Entry]:
+        """Returns the entries that are left, which need their sessions' rows."""
+        # An errand has a queue of its own, so a session may have two entries.
+        by_session = {entry.writes.session_id: entry for entry in entries}
+        updates = {id_: only for id_, e in by_session.items() if (only := e.only_updates())}
+        stored = {by_session[id_] for id_ in append_updates(tx, self._worker_id, mark, updates)}
+        for entry in stored:
+            entry.error, entry.locked_out = None, False  # whatever an earlier try found
+        return [entry for entry in entries if entry not in stored]
 
     def _apply(self, tx: Tx, entry: _Entry, session: SessionRow | None) -> None:
         entry.results, entry.error = [], None

@@ -5,7 +5,7 @@ from functools import partial
 from midflight.types.events import EventData, ReplyDiscarded
 from midflight_shared.encoding import encode
 from midflight_shared.sessions.replies import SAVE_AFTER_EVENT_BYTES, Reply, save_reply
-from midflight_shared.store.frames import MESSAGE_CHUNK, chunk_of, chunk_text, encode_data
+from midflight_shared.store.frames import MESSAGE_CHUNK, UPDATE, chunk_of, chunk_text, encode_data
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.providers.base import Json
@@ -48,7 +48,7 @@ class Transcript:
             if self._next_message is not None:
                 self._open_message(self._next_message)
             self._text.add(text)
-        self._append(b"update", update)
+        self._append(UPDATE, update)
 
     def begin_message(self, message_id: str) -> None:
         self._next_message = None if message_id == self._text.last_message_id else message_id
@@ -72,7 +72,7 @@ class Transcript:
         message = self._text.begin_message(message_id, separator)
         self._writes.post(partial(_note_start, message=message))
         if separator:
-            self._append(b"update", chunk_of(MESSAGE_CHUNK, separator))
+            self._append(UPDATE, chunk_of(MESSAGE_CHUNK, separator))
             self.save_reply()
 
     def _append(self, event_type: bytes, data: Json) -> None:

@@ -29,7 +29,8 @@ Step = Operation | list[Draft]
 class WriteQueue:
     """One session's way into SQL. Its events and operations are committed in the order given."""
 
-    def __init__(self, schedule: Callable[["WriteQueue"], None], session_id: str) -> None:
+    def __init__(self, schedule: Callable[["WriteQueue", bool], None], session_id: str) -> None:
+        """`schedule` is told whether the queue should be committed at once."""
         self.session_id = session_id
         self.epoch: int | None = None  # learnt from the first write
         self.steps: list[Step] = []
@@ -43,15 +44,18 @@ class WriteQueue:
         if self.steps and isinstance(last := self.steps[-1], list):
             last.append(draft)
         else:
-            self._add([draft])
+            self.steps.append([draft])
+            self._schedule(self, False)
         self.waiting_bytes += len(draft[2])
         if self.waiting_bytes > CONGESTED_BYTES:
             self.has_room.clear()
+            self.hurry()
 
     def run(self, work: Callable[[Tx, SessionRow], Value]) -> asyncio.Future[Value]:
         """`work` runs on the writer's thread, perhaps twice, so must touch only its arguments."""
         operation = Operation(work, asyncio.get_running_loop().create_future())
-        self._add(operation)
+        self.steps.append(operation)
+        self.hurry()
         return operation.result
 
     def post(self, work: Callable[[Tx, SessionRow], object]) -> None:
@@ -73,8 +77,4 @@ class WriteQueue:
 
     def hurry(self) -> None:
         if self.steps:
-            self._schedule(self)
-
-    def _add(self, step: Step) -> None:
-        self.steps.append(step)
-        self._schedule(self)
+            self._schedule(self, True)
