@@ -57,12 +57,15 @@ async def configure_agent(
     name: str,
     patch: Annotated[Config, Body()],
     context: CanAdminister,
+    idempotency: Idempotent,
     response: Response,
     when: When = "auto",
     if_match: IfMatch = None,
 ) -> EditedAgent:
     """Edit an agent. The reply comes when its live sessions have reconciled."""
-    agent = await agents.edit_agent(context.node, context.caller, name, patch, when, if_match)
+    agent = await agents.edit_agent(
+        context.node, context.caller, name, patch, when, if_match, idempotency
+    )
     response.headers["ETag"] = agent.etag
     return agent
 

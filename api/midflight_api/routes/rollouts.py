@@ -53,11 +53,17 @@ async def get_rollout(rollout_id: str, context: CanRead) -> Rollout:
 
 @router.get("/rollouts/{rollout_id}/sessions")
 async def list_rollout_sessions(
-    rollout_id: str, context: CanRead, window: Paged, result: Result | None = None
+    rollout_id: str,
+    context: CanRead,
+    window: Paged,
+    result: Result | None = None,
+    canary: bool | None = None,
+    declined: bool | None = None,
 ) -> Page[RolloutSession]:
     """List what became of each session."""
+    wanted = commands.ResultFilter(result, canary, declined)
     return await context.node.read(
-        lambda tx: commands.list_results(tx, context.caller, rollout_id, result, window)
+        lambda tx: commands.list_results(tx, context.caller, rollout_id, wanted, window)
     )
 
 

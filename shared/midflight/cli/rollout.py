@@ -256,7 +256,13 @@ def _print_summary(rollout: "Rollout") -> None:
 
 def _print_sessions(items: "list[RolloutSession]", total: int) -> None:
     def notes(item: "RolloutSession") -> str | None:
-        marks = [word for word, on in (("canary", item.canary), ("restarts", item.restart)) if on]
+        flags = {
+            "canary": item.canary,
+            "proven": item.proven,
+            "declined": item.declined,
+            "restarts": item.restart,
+        }
+        marks = [word for word, on in flags.items() if on]
         return "; ".join([*marks, *(f"{key}: {why}" for key, why in item.reasons.items())]) or None
 
     print_table(

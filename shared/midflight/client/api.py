@@ -200,10 +200,23 @@ class Api(
 
     @call
     async def rollout_sessions(
-        self, rollout_id: str, *, result: str | None = None, limit: int | None = None
+        self,
+        rollout_id: str,
+        *,
+        result: str | None = None,
+        canary: bool | None = None,
+        declined: bool | None = None,
+        limit: int | None = None,
     ) -> list[types.RolloutSession]:
         route = path("rollouts", rollout_id, "sessions")
-        return await self._http.collect(Page[types.RolloutSession], route, limit, result=result)
+        return await self._http.collect(
+            Page[types.RolloutSession],
+            route,
+            limit,
+            result=result,
+            canary=canary,
+            declined=declined,
+        )
 
     @call
     async def promote_rollout(self, rollout_id: str) -> types.Rollout:

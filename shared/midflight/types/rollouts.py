@@ -1,7 +1,7 @@
 """Rollouts and the emergency stop."""
 
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
@@ -44,6 +44,9 @@ class Rollout(BaseModel):
     reason: str | None
     total: int
     counts: dict[str, int]
+    proven: int = Field(0, description="Canaries that have completed a turn under the change.")
+    declined: int = Field(0, description="`deferred` sessions whose live process refused it.")
+    held_back: int = Field(0, description="Sessions that another rollback may restore further.")
     selector: Selector
     config: Config
     canary: int | None
@@ -54,13 +57,17 @@ class Rollout(BaseModel):
 
 class RolloutSession(BaseModel):
     session_id: str
+    title: str | None = None
     result: str = Field(description="One of the names in a rollout's `counts`.")
     diff: dict[str, Change]
+    current: dict[str, Any] = Field({}, description="The present value of each key in `diff`.")
     reasons: dict[str, str]
     invalid: list[str]
     unsupported: list[str]
     restart: bool = Field(description="Whether the change replaces a live process.")
     canary: bool
+    proven: bool = Field(False, description="Whether it has completed a turn as a canary.")
+    declined: bool = Field(False, description="Whether its live process refused the change.")
 
 
 class RolloutPreview(BaseModel):

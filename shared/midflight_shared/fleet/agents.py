@@ -96,11 +96,21 @@ async def create_agent(
 
 
 async def edit_agent(
-    node: Node, caller: Caller, name: str, raw: Mapping[str, Any], when: When, if_match: str | None
+    node: Node,
+    caller: Caller,
+    name: str,
+    raw: Mapping[str, Any],
+    when: When,
+    if_match: str | None,
+    idempotency: Idempotency = NO_KEY,
 ) -> EditedAgent:
     editor = Editor(node, caller, when)
+    # A repeated request changes nothing, so it has no one to wait for.
+    edited: tuple[AgentRow, Config] | None = None
+    notice = Notice({}, [])
 
-    def edit(tx: Tx) -> tuple[AgentRow, Config, Notice]:
+    def edit(tx: Tx) -> Agent:
+        nonlocal edited, notice
         agent = _find(tx, name, if_match)
         require_keys(raw)
         provider = provider_after(tx, raw, agent.provider, removed=agent.provider)
@@ -111,13 +121,15 @@ async def edit_agent(
         editor.catalogs.verify(tx, provider, changed(agent, changes).config, touched)
         agent.names_model = not implied and (agent.names_model or "model" in touched)
         changes |= implied
-        return editor.save(tx, agent, changes), changes, announce(tx, node, [name])
+        saved = editor.save(tx, agent, changes)
+        edited, notice = (saved, changes), announce(tx, node, [name])
+        return _view(tx.settings, saved)
 
-    agent, changes, notice = await editor.catalogs.write(edit)
+    agent = await editor.catalogs.write(idempotency.once(Agent, edit))
     heard = await await_fanout(node, notice)
     return EditedAgent(
-        **dict(_view(node.settings, agent)),
-        conflicts=await conflicts_of(node, agent, changes),
+        **dict(agent),
+        conflicts=await conflicts_of(node, *edited) if edited else [],
         verdicts=heard.verdicts,
         unconfirmed_workers=heard.unconfirmed_workers,
     )

@@ -44,6 +44,8 @@ def close_lines(
 ) -> Usage:
     """Returns the turn's usage. It counts under its own model, or else the one that did most."""
     lines = _take_open(tx, session)
+    if model is None and session.observed:
+        model = session.observed["defaults"].get("model")
     if not lines:
         _line_for(lines, session, provider, model)
     main = max(lines, key=lambda line: (line["model"] == model, line["output_tokens"] or 0))

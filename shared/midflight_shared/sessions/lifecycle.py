@@ -1,10 +1,11 @@
 """Creating, reading and closing sessions."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Text, select, type_coerce
 
 from midflight.types import Config, CreatedSession, Page, Session, SessionRequest
 from midflight_shared.access.audit import audit
@@ -12,6 +13,7 @@ from midflight_shared.access.callers import Caller, find_session
 from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.cluster.catalogs import Catalogs, require_program
 from midflight_shared.cluster.jobs import answer_seconds, ask_owner, await_job
+from midflight_shared.encoding import encode
 from midflight_shared.errors import InvalidConfig, NotFound, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import patched
@@ -174,12 +176,13 @@ class SessionFilter:
             (column.status, self.status),
             (column.provider, self.provider),
             (column.agent, self.agent),
-            (column.model, self.model),
             (column.created_by, self.created_by),
             (column.team, self.team),
             (column.drifting, self.drift),
         )
         conditions = [name == value for name, value in wanted if value is not None]
+        if self.model is not None:
+            conditions.append(_runs_model(self.model))
         if self.worker:
             conditions += [column.worker_id.is_not(None), column.worker_name == self.worker]
         for stored, is_set in (
@@ -199,6 +202,14 @@ class SessionFilter:
             )
             conditions.append(column.id.in_(labelled))
         return conditions
+
+
+def _runs_model(model: str) -> ColumnElement[bool]:
+    """It is set to this model, or is set to none and this is its live process's default."""
+    default = r'"defaults":\{[^{}]*"model":' + re.escape(encode(model).decode())
+    observed = type_coerce(SESSIONS.c.observed, Text)
+    by_default = SESSIONS.c.model.is_(None) & observed.is_not(None) & observed.regexp_match(default)
+    return (SESSIONS.c.model == model) | by_default
 
 
 async def list_sessions(

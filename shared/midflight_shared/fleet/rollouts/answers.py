@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select, text
 
 from midflight_shared.fleet.rollouts.reports import add_reasons
 from midflight_shared.fleet.rollouts.runs import Run, rollout_of
-from midflight_shared.fleet.rollouts.states import Result
+from midflight_shared.fleet.rollouts.states import Result, Stage
 from midflight_shared.node import Node
 from midflight_shared.rules.buckets import Buckets
 from midflight_shared.rules.keys import Patch, patched
@@ -47,5 +47,7 @@ def _record(target: TargetRow, buckets: Buckets) -> None:
     )
     if buckets.failed:
         target.result = Result.FAILED
+    elif buckets.refused and target.stage == Stage.CHANGED:
+        target.stage = Stage.DECLINED
     elif buckets.applied and not (buckets.deferred or undone):
         target.result = Result.APPLIED

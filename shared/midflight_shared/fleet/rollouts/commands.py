@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sqlalchemy import ColumnElement, case, func, insert, literal, select, update
 
@@ -12,10 +12,11 @@ from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
 from midflight_shared.errors import DatabaseUnavailable, InvalidConfig, NotFound, Refusal
 from midflight_shared.fleet.rollouts.canaries import canaries_missing
-from midflight_shared.fleet.rollouts.reports import all_counts, new_report, session_result
+from midflight_shared.fleet.rollouts.reports import all_counts, new_report, target_result
 from midflight_shared.fleet.rollouts.runs import request_run
 from midflight_shared.fleet.rollouts.states import (
     COMMAND_MOVES,
+    Canary,
     Command,
     Phase,
     Result,
@@ -35,11 +36,25 @@ from midflight_shared.sessions.gates import (
 from midflight_shared.store.paging import Window, page_of, read_page
 from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.rollouts import ROLLOUTS, TARGETS, RolloutRow, TargetRow
-from midflight_shared.store.tables.sessions import SESSIONS
+from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
 
 _ROLLBACK_WAIT_SECONDS = 3
 _POLL_SECONDS = 0.1
+_IS_CANARY = TARGETS.c.canary.is_not(None)
+_IS_DECLINED = TARGETS.c.stage == Stage.DECLINED.value
+
+
+@dataclass(frozen=True)
+class ResultFilter:
+    result: Result | None = None
+    canary: bool | None = None
+    declined: bool | None = None
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        flags = ((_IS_CANARY, self.canary), (_IS_DECLINED, self.declined))
+        conditions = [holds if wanted else ~holds for holds, wanted in flags if wanted is not None]
+        return conditions + ([TARGETS.c.result == self.result.value] if self.result else [])
 
 
 def _view(tx: Tx, rollout: RolloutRow) -> Rollout:
@@ -50,9 +65,20 @@ def _view(tx: Tx, rollout: RolloutRow) -> Rollout:
     )
     counts = all_counts(dict(tx.connection.execute(by_result).tuples().all()))
     status = status_of(rollout.phase, rollout.paused)
+    tallies = {
+        "total": sum(counts.values()),
+        "proven": _count(tx, rollout, _IS_CANARY & (TARGETS.c.canary == Canary.PROVEN.value)),
+        "declined": _count(tx, rollout, _IS_DECLINED),
+        "held_back": _count(tx, rollout, TARGETS.c.stage == Stage.HELD_BACK.value),
+    }
     return Rollout.model_validate(
-        {**columns_of(rollout), "status": status, "total": sum(counts.values()), "counts": counts}
+        {**columns_of(rollout), **tallies, "status": status, "counts": counts}
     )
+
+
+def _count(tx: Tx, rollout: RolloutRow, condition: ColumnElement[bool]) -> int:
+    query = select(func.count()).where(TARGETS.c.rollout_id == rollout.id, condition)
+    return tx.connection.scalar(query) or 0
 
 
 def check_request(tx: Tx, caller: Caller, request: RolloutRequest) -> None:
@@ -145,15 +171,17 @@ def list_rollouts(tx: Tx, caller: Caller, window: Window) -> Page[Rollout]:
 
 
 def list_results(
-    tx: Tx, caller: Caller, rollout_id: str, result: Result | None, window: Window
+    tx: Tx, caller: Caller, rollout_id: str, wanted: ResultFilter, window: Window
 ) -> Page[RolloutSession]:
     query = select(TARGETS).where(TARGETS.c.rollout_id == _find(tx, caller, rollout_id).id)
-    if result:
-        query = query.where(TARGETS.c.result == result.value)
-    found = read_page(tx, TargetRow, query, TARGETS.c.session_id, window)
-    return page_of(
-        found, lambda t: session_result(t.session_id, t.result, t.report, bool(t.canary))
+    found = read_page(
+        tx, TargetRow, query.where(*wanted.conditions()), TARGETS.c.session_id, window
     )
+    # A listed id may be someone else's.
+    listed = SESSIONS.c.id.in_([target.session_id for target in found[0]])
+    visible = tx.all(SessionRow, select(SESSIONS).where(listed, caller.visible_sessions()))
+    sessions = {session.id: session for session in visible}
+    return page_of(found, lambda target: target_result(target, sessions.get(target.session_id)))
 
 
 def steer(tx: Tx, caller: Caller, rollout_id: str, command: Command) -> Rollout:

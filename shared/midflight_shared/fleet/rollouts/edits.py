@@ -30,6 +30,7 @@ from midflight_shared.store.tables.rollouts import RolloutRow, TargetRow, Write
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
+_NOT_RESTORABLE = "Could not be rolled back: "
 _EDITED_SINCE = "Not rolled back: it has been edited since."
 _WOULD_LOOSEN = (
     "Kept: an automatic rollback never loosens permissions. Ask for a rollback to do so."
@@ -105,6 +106,7 @@ class Editor:
 
     def undo(self, target: TargetRow, session: SessionRow, others: OtherWrites) -> None:
         target.stage = Stage.DONE
+        self._forget_last_attempt(target)
         if session.closed_at:
             add_reasons(target, {"session": "Not rolled back: the session is closed."})
             return
@@ -118,7 +120,7 @@ class Editor:
             found = self._assess_undo(session, restored)
             if found.result is Result.REFUSED:
                 refusals = found.report["reasons"].items()
-                add_reasons(target, reasons | {k: f"Not rolled back: {why}" for k, why in refusals})
+                add_reasons(target, reasons | {k: _NOT_RESTORABLE + why for k, why in refusals})
                 target.result, target.stage = Result.FAILED, Stage.HELD_BACK
                 return
             if found.result is not Result.UNCHANGED or target.result != Result.UNCHANGED:
@@ -132,13 +134,22 @@ class Editor:
             aside = session.aside or {}
             session.aside = {**aside, provider: patched(aside.get(provider, {}), {key: value})}
             target.result = Result.ROLLED_BACK
-        add_reasons(target, reasons, outdated=restored)
+        add_reasons(target, reasons)
         for key, write in standing(target.writes or {}).items():
             stamp = stamp_of(session.timing, key)
             if key in reasons:
                 write["at"] = stamp  # not fully undone, so a later rollback must know it again
             else:
                 write["undone_at"] = stamp
+
+    def _forget_last_attempt(self, target: TargetRow) -> None:
+        """Drop what was said of the keys that this rollback decides, and an earlier failure."""
+        report = target.report = target.report or new_report()
+        failures = {k for k, why in report["reasons"].items() if why.startswith(_NOT_RESTORABLE)}
+        if failures:
+            target.result = Result.DEFERRED
+        outdated = failures | standing(target.writes or {}).keys()
+        report["reasons"] = {k: why for k, why in report["reasons"].items() if k not in outdated}
 
     def _for_other_providers(
         self, target: TargetRow, session: SessionRow, restored: Config

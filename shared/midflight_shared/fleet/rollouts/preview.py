@@ -21,6 +21,7 @@ _BATCH = 250
 
 async def preview(node: Node, caller: Caller, request: RolloutRequest) -> RolloutPreview:
     catalogs = FleetCatalogs(node)
+    titles: dict[str, str | None] = {}
 
     def choose(tx: Tx) -> tuple[list[str], list[str]]:
         check_request(tx, caller, request)
@@ -31,6 +32,7 @@ async def preview(node: Node, caller: Caller, request: RolloutRequest) -> Rollou
 
     def assess_batch(tx: Tx, ids: list[str]) -> dict[str, Assessment]:
         sessions = tx.all(SessionRow, select(SESSIONS).where(SESSIONS.c.id.in_(ids)))
+        titles.update((session.id, session.title) for session in sessions)
         return {
             session.id: assess(tx, catalogs, caller, session, request.config, request.when)
             for session in sessions
@@ -46,8 +48,8 @@ async def preview(node: Node, caller: Caller, request: RolloutRequest) -> Rollou
     testable += [id_ for id_, standby in standbys.items() if standby in RESERVES]
     canaries = set(testable[: request.canary or 0])
     items: list[RolloutSession] = [
-        session_result(id_, found[id_].result, found[id_].report, id_ in canaries)
-        for id_ in sorted(found)
+        session_result(id_, it.result, it.report, canary=id_ in canaries, title=titles.get(id_))
+        for id_, it in sorted(found.items())
     ]
     counts = all_counts(Counter(item.result for item in items))
     return RolloutPreview(total=len(items), counts=counts, items=items)

@@ -39,6 +39,7 @@ class Stage(StrEnum):
     PASSED_OVER = "passed_over"  # waiting, and would run nothing new
     CHANGED = "changed"
     CHANGED_LIVE = "changed_live"
+    DECLINED = "declined"  # changed, but its live process would not take the change
     HELD_BACK = "held_back"  # a rollback left something that a person's rollback may restore
     DONE = "done"
 
@@ -77,7 +78,7 @@ QUEUES: dict[str, tuple[Stage, ...]] = {
         Stage.RESERVE_LIVE,
         Stage.WAITING_LIVE,
     ),
-    Phase.UNDOING: (Stage.CHANGED, Stage.CHANGED_LIVE),
+    Phase.UNDOING: (Stage.CHANGED, Stage.CHANGED_LIVE, Stage.DECLINED),
 }
 
 # What follows once they are empty.
