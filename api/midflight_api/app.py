@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.telemetry import TelemetryConfig
 
 from midflight_api import qwen
 from midflight_api.console import mount_console
@@ -29,6 +30,7 @@ from midflight_api.routes import (
     turns,
 )
 from midflight_api.streams import Streams
+from midflight_shared import tracing
 from midflight_shared.fleet.catch_up import catch_up
 from midflight_shared.node import Node
 from midflight_shared.operations.metrics.meter import Meter
@@ -52,6 +54,18 @@ _ROUTERS = (
     qwen.router,
     health.router,
 )
+_UNTRACED = ("/health", "/ready", "/metrics", "/console")
+
+
+def _request_spans() -> TelemetryConfig | None:
+    if not tracing.exporter:
+        return None
+    return TelemetryConfig(
+        tracer_provider=tracing.exporter.provider,
+        operation_spans=False,
+        auto_configure=False,
+        exclude=lambda scope: scope["path"].startswith(_UNTRACED),
+    )
 
 
 def create_app(node: Node) -> FastAPI:
@@ -83,6 +97,7 @@ def create_app(node: Node) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
+        telemetry=_request_spans(),
     )
     app.state.node = node
     app.state.streams = streams

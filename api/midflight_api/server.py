@@ -10,6 +10,7 @@ import uvicorn
 from midflight_api.app import create_app
 from midflight_api.stalls import WatchedConnection
 from midflight_api.streams import Streams
+from midflight_shared import tracing
 from midflight_shared.launch.addresses import listen, local_url
 from midflight_shared.logs import configure_logs
 from midflight_shared.node import Node
@@ -46,6 +47,7 @@ class _Server(uvicorn.Server):
 
 def serve(settings: Settings, host: str, port: int) -> None:
     configure_logs(settings, "api")
+    tracing.start("api", f"{socket.gethostname()}:{port}")
     listener = listen(host, port)
     _ = settings.admin_token_value  # generated now, so that it can be read before the first call
     app = create_app(Node(settings))

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from midflight_shared import tracing
 from midflight_shared.bus.messages import Measure, Outbox
 from midflight_shared.bus.preflight import check_redis
 from midflight_shared.bus.results import Results
@@ -42,6 +43,7 @@ class Node:
         """Pass on what a commit left. Safe on any thread."""
         self.measures.extend(outbox.measures)
         self.sender.send(outbox)
+        tracing.record(*outbox.spans)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -54,3 +56,4 @@ class Node:
             await asyncio.wait([listening])
             await asyncio.to_thread(self.sender.flush_reports)
             self.database.close()
+            await asyncio.to_thread(tracing.finish)

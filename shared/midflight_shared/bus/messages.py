@@ -4,6 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from midflight_shared.tracing import Span
+
 TURN = "midflight.turn"
 RECONFIGURE = "midflight.reconfigure"
 ROLLOUT = "midflight.rollout"
@@ -63,6 +65,7 @@ class Outbox:
     job_events: list[JobEvent] = field(default_factory=list)
     dropped_queues: list[str] = field(default_factory=list)
     measures: list[Measure] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
 
     def measure(self, name: str, value: float = 1, **labels: str) -> None:
         self.measures.append(Measure(name, value, labels))

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select, update
 
+from midflight_shared import tracing
 from midflight_shared.bus.messages import RECONCILE_CHANNEL
 from midflight_shared.bus.results import Result, channel_for
 from midflight_shared.encoding import encode
@@ -21,10 +22,11 @@ _JOB = select(JOBS).where(JOBS.c.id == bindparam("id"))
 _FINISH = (
     update(JOBS)
     .where(JOBS.c.id == bindparam("_id"), JOBS.c.result.is_(None))
-    .returning(JOBS.c.created_at)
+    .returning(JOBS.c.created_at, JOBS.c.kind, JOBS.c.trace)
 )
 # The one kind that a session carries: its actor's next pass ends it, or else its release does.
 _RECONFIGURE = "reconfigure"
+_IN_SPANS = ("verdict", "pending", "refused", "failed")  # the last three list config keys
 # Those that a worker itself has yet to do.
 OPEN_JOBS = select(JOBS).where(
     JOBS.c.worker_id == bindparam("worker_id"), JOBS.c.result.is_(None), JOBS.c.kind != _RECONFIGURE
@@ -43,6 +45,7 @@ def add_job(tx: Tx, node: Node, kind: str, worker_id: str, **arguments: Any) -> 
         arguments=arguments,
         result=None,
         created_at=tx.now,
+        trace=tracing.current(),
     )
     tx.insert_at_commit(JOBS, columns_of(job))
     return job
@@ -70,10 +73,10 @@ def finish_job(
     tx: Tx, job_id: str, worker_name: str | None, result: Result, hint: Result | None = None
 ) -> None:
     """A result with an `error` is a failure. `hint` joins it on pub/sub only, to save a read."""
-    created_at = tx.connection.scalar(_FINISH, {"_id": job_id, "result": result})
-    if created_at is None:
+    job = tx.connection.execute(_FINISH, {"_id": job_id, "result": result}).first()
+    if job is None:
         return
-    runtime = tx.now - created_at
+    runtime, cause = tx.now - job.created_at, None
     tx.outbox.published.append((channel_for(job_id), encode([job_id, result | (hint or {})])))
     if "error" in result or result.get("verdict") == Verdict.FAILED:
         cause = result.get("code", Verdict.FAILED)
@@ -81,6 +84,10 @@ def finish_job(
     else:
         said = result.get("verdict", "done")
         tx.outbox.report("succeeded", job_id, worker_name, runtime=runtime, result=said)
+    if job.trace:
+        outcome = {f"midflight.{name}": result.get(name) or None for name in _IN_SPANS}
+        span = tracing.Span(job.trace, task_name(job.kind), job.created_at, tx.now, outcome, cause)
+        tx.outbox.spans.append(span)
 
 
 def answer_seconds(node: Node) -> float:

@@ -9,6 +9,7 @@ from midflight_shared.rules.states import TurnStatus, check_move
 from midflight_shared.sessions.holds import COST_UNKNOWN, after_turn, why_uncounted
 from midflight_shared.sessions.ledger import close_lines
 from midflight_shared.sessions.replies import Reply
+from midflight_shared.sessions.spans import trace_turn
 from midflight_shared.sessions.steers import drop_steers
 from midflight_shared.store.rows import copy_of
 from midflight_shared.store.tables.sessions import SessionRow
@@ -18,7 +19,8 @@ from midflight_shared.store.unit import Tx
 TURN = select(TURNS).where(TURNS.c.id == bindparam("id"))
 # Enough to move a turn. Its prompt and text can be megabytes, too much to load under a lock.
 _STATE = TURNS.c[
-    "id", "session_id", "position", "status", "provider", "model", "created_at", "started_at"
+    *("id", "session_id", "position", "status", "provider", "model"),
+    *("created_at", "started_at", "trace"),
 ]
 TURN_STATE = select(*_STATE).where(TURNS.c.id == bindparam("id"))
 # The status is written out so that the partial index applies.
@@ -86,7 +88,9 @@ def end_turn(tx: Tx, session: SessionRow, turn: TurnRow, ending: Ending) -> None
         session.running_turn = None
         session.interrupt_requested = False
     after_turn(tx, session, ran=ran)
-    tx.emit(session, TurnEnded(status=ending.status, usage=usage, **outcome), turn.id)
+    ended = TurnEnded(status=ending.status, usage=usage, **outcome)
+    tx.emit(session, ended, turn.id)
+    trace_turn(tx, session, turn, ended)
     tx.outbox.measure("turns", provider=provider, status=ending.status)
     if turn.started_at:
         tx.outbox.measure("turn_seconds", now - turn.started_at, provider=provider)

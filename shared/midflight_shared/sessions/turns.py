@@ -6,6 +6,7 @@ from sqlalchemy import bindparam, select
 
 from midflight.types import Interrupted, Page, Turn, TurnQueued, Usage
 from midflight.types.turns import Steer
+from midflight_shared import tracing
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, find_session, require_open
 from midflight_shared.access.idempotency import IdempotencyConflict
@@ -117,6 +118,7 @@ def _queue_turn(
         "prompt": prompt,
         "output_schema": output_schema,
         "created_at": tx.now,
+        "trace": tracing.current(),
     }
     tx.insert(TURNS, columns)
     if session.title is None:

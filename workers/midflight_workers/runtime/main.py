@@ -11,6 +11,7 @@ from functools import partial
 import uvloop
 from sqlalchemy.exc import DBAPIError
 
+from midflight_shared import tracing
 from midflight_shared.errors import DatabaseUnavailable, StartupError
 from midflight_shared.logs import configure_logs
 from midflight_shared.node import Node
@@ -39,6 +40,7 @@ def run_worker(settings: Settings, name: str | None) -> None:
     if not name.isprintable() or len(name) > 100:
         raise StartupError("--name must be at most 100 printable characters.")
     configure_logs(settings, name)
+    tracing.start("worker", name)
     node = Node(settings)
     tune_process()
     uvloop.run(_Worker(node, name).run())

@@ -266,7 +266,7 @@ class Actor:
             await self._fail_next_turn(generation, unstable.reason, str(unstable))
         else:
             self._work.process = Process(
-                self._node, self._launcher, self._writes, view.session, self.poke
+                self._node, self._launcher, self._writes, view.session, view.waiting, self.poke
             )
 
     async def _fail_next_turn(self, generation: int, reason: str, detail: str) -> None:

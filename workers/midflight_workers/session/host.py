@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 from midflight.types import Config, ContextLost, Usage
 from midflight.types.events import ModelRetry, SessionNotice
 from midflight_shared.rules.answers import Answer
 from midflight_shared.sessions.conversations import note_lost, note_untold, provider_in, remember
+from midflight_shared.sessions.spans import CallSpans
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.providers.base import Json
 from midflight_workers.providers.launching import stored_state
@@ -33,6 +35,7 @@ class SessionHost:
         on_change: Callable[[], None],
     ) -> None:
         self.outage: OutageWatch | None = None  # set while a turn listens
+        self.spans: CallSpans | None = None  # set while a traced turn runs
         self._writes = writes
         self._transcript = transcript
         self._approvals = approvals
@@ -46,6 +49,8 @@ class SessionHost:
         self._on_update()
         if self.outage:
             self.outage.heard(update)
+        if self.spans:
+            self.spans.heard(update)
 
     def begin_message(self, message_id: str) -> None:
         self._transcript.begin_message(message_id)
@@ -57,6 +62,8 @@ class SessionHost:
         self._transcript.emit(ModelRetry(attempt=attempt, status=status, detail=detail))
         if self.outage:
             self.outage.failed(status, detail)
+        if self.spans:
+            self.spans.retrying(status)
 
     def notice(self, code: str, detail: str) -> None:
         self._transcript.emit(SessionNotice(code=code, detail=detail))
@@ -73,10 +80,13 @@ class SessionHost:
     async def approve(
         self, tool_call: Json, tool_name: str | None, questions: list[Json] | None = None
     ) -> Answer:
-        return await self._approvals.ask(tool_call, tool_name, questions)
+        with self.spans.approval(tool_call) if self.spans else nullcontext():
+            return await self._approvals.ask(tool_call, tool_name, questions)
 
     def used(self, usage: Usage, model: str | None = None, cache_writes: int = 0) -> None:
         self._meter.reported(usage, model, cache_writes)
+        if self.spans:
+            self.spans.used(usage, model)
 
     async def may_spend(self) -> bool:
         return await self._meter.may_spend()

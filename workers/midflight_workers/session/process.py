@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
@@ -14,6 +15,7 @@ from midflight_shared.sessions.conversations import history_prefix, state_of
 from midflight_shared.sessions.forks.history import note_fork_point
 from midflight_shared.sessions.large_values import LargeValues
 from midflight_shared.sessions.replies import Reply
+from midflight_shared.sessions.spans import trace_start
 from midflight_shared.store.tables.logs import HISTORY
 from midflight_shared.store.tables.sessions import Observation, SessionRow
 from midflight_shared.store.tables.turns import TurnRow
@@ -49,6 +51,7 @@ class Process:
         launcher: Launcher,
         writes: WriteQueue,
         session: SessionRow,
+        for_turn: TurnRow | None,
         poke: Callable[[], None],
     ) -> None:
         self.generation = session.generation
@@ -64,7 +67,7 @@ class Process:
         traits, timeout = settings.traits[session.provider], settings.approval_timeout_seconds
         self.approvals = Approvals(writes, traits, timeout, granted=lambda: self.granted)
         self._meter = meter = Meter(
-            writes, settings.file.prices, session.provider, self._model, poke
+            writes, settings.file.prices, session.provider, self.model, poke
         )
         self.confinement = Confinement(session.config, self.transcript, meter, writes, node.vault)
         self.host = SessionHost(
@@ -93,6 +96,9 @@ class Process:
         self._resources = AsyncExitStack()
         self._starting = asyncio.create_task(self._start(session), name=f"start {session.id}")
         self._starting.add_done_callback(lambda _: poke())
+        if for_turn and for_turn.trace:
+            trace = partial(trace_start, for_turn, session.provider, time.time())
+            self._starting.add_done_callback(lambda _: trace(getattr(self.failure, "reason", None)))
 
     @property
     def provider(self) -> MaskedProvider:
@@ -166,7 +172,7 @@ class Process:
         self._meter.end_turn()
         return self.transcript.end_turn()
 
-    def _model(self) -> str | None:
+    def model(self) -> str | None:
         return self.provider.held.get("model") or self.provider.defaults.get("model")
 
     def note_activity(self) -> None:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from midflight.types import ConfigReconciled
+from midflight_shared import tracing
 from midflight_shared.bus import messages
 from midflight_shared.cluster.jobs import finish_job
 from midflight_shared.fleet.secrets import open_secret
@@ -25,6 +26,7 @@ from midflight_shared.sessions.transitions import (
 )
 from midflight_shared.store.rows import columns_of, copy_of
 from midflight_shared.store.tables.sessions import Observation, SessionRow
+from midflight_shared.store.tables.turns import TurnRow
 from midflight_shared.store.unit import Tx
 from midflight_shared.vault import Vault
 from midflight_workers.session.dispatch import Claim, Offer, claim, pass_over_entry
@@ -40,6 +42,7 @@ class View:
     agent_edited_at: float | None
     hold: Hold | None  # why it must stop its work, or may not begin the next
     limits: Limits | None = None  # None once the session is closed
+    waiting: TurnRow | None = None  # the next turn, read only for tracing a start
 
 
 def read_and_dispatch(
@@ -61,7 +64,8 @@ def read_and_dispatch(
     agent = agent_named(tx, session.agent) if session.agent else None
     snapshot = copy_of(session)
     edited_at = agent.updated_at if agent else None
-    return View(snapshot, timing, claimed, interrupted, decisions, edited_at, hold, limits)
+    waiting = next_turn(tx, session) if tracing.exporter and not session.observed else None
+    return View(snapshot, timing, claimed, interrupted, decisions, edited_at, hold, limits, waiting)
 
 
 def with_generation(session: SessionRow, observed: Observation | None) -> Observation | None:

@@ -10,6 +10,7 @@ from midflight_shared.errors import DatabaseUnavailable, NotOwner
 from midflight_shared.logs import turn_in_logs
 from midflight_shared.node import Node
 from midflight_shared.rules.states import TurnStatus
+from midflight_shared.sessions.spans import CallSpans
 from midflight_shared.sessions.transitions import Ending, end_turn
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_workers.errors import ProviderError, VendorFailed
@@ -43,6 +44,8 @@ class RunningTurn:
             node.settings.fallback_after_seconds, self._on_outage, self._briefing.answered
         )
         process.begin_turn(self.id, claim.turn.config or {})
+        if claim.turn.trace:
+            process.host.spans = CallSpans(node.settings, claim.turn, process.model)
         if claim.begun:
             process.transcript.continue_reply(claim.begun.text or "")
         self._prompting = asyncio.create_task(self._prompt())
@@ -118,6 +121,9 @@ class RunningTurn:
         elif self._stopping:
             self._stopping.cancel()
         reply = self._process.end_turn()
+        if spans := self._process.host.spans:
+            self._process.host.spans = None
+            spans.end(ending.reason)
         models = self._process.confinement.models
         if self._begun and self._begun.models:
             models = list(dict.fromkeys([*self._begun.models, *(models or ())]))

@@ -37,6 +37,7 @@ class JobRow(SQLModel, table=True):
     arguments: dict[str, Any] = Field(sa_type=Json)
     result: dict[str, Any] | None = Field(default=None, sa_type=Json)
     created_at: float = Field(sa_type=Double, index=True)
+    trace: dict[str, str] | None = Field(default=None, sa_type=Json)  # its request's, if traced
 
 
 class CatalogRow(SQLModel, table=True):

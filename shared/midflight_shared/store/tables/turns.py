@@ -52,6 +52,7 @@ class TurnRow(SQLModel, table=True):
     models: list[str] | None = Field(default=None, sa_type=Json)
     provider: str | None = None
     output_schema: dict[str, Any] | None = Field(default=None, sa_type=Json)
+    trace: dict[str, str] | None = Field(default=None, sa_type=Json)  # its request's, if traced
 
 
 class SteerRow(SQLModel, table=True):

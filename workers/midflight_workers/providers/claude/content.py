@@ -88,6 +88,7 @@ def tool_call(call_id: str, name: str, arguments: Json) -> Json:
     subject = next((strings[field] for field in _SUBJECT_FIELDS if field in strings), None)
     call: Json = {
         "toolCallId": call_id,
+        "name": name,
         "title": f"{name}: {subject}"[:_LONGEST_TITLE] if subject else name,
         "kind": next((kind for kind, names in _KINDS.items() if name in names), "other"),
         "status": "pending",

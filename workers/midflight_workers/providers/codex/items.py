@@ -13,7 +13,7 @@ def tool_call(item: Json, *, finished: bool) -> tuple[str, Json] | None:
     name, fields = described
     status = _STATUSES.get(item.get("status") or "completed", "failed")
     call = {"toolCallId": str(item["id"]), "status": status if finished else "in_progress"}
-    return name, {**call, **fields, "title": str(fields["title"])}
+    return name, {**call, **fields, "name": name, "title": str(fields["title"])}
 
 
 def text_content(text: object) -> list[Json]:

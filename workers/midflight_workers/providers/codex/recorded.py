@@ -27,6 +27,7 @@ def recorded_call(call: Json, output: Json | None) -> Json | None:
         return None
     fields = {
         "toolCallId": call["call_id"],
+        "name": name,
         **_describe(name, call.get("namespace"), _arguments(call)),
         "content": text_content(result),
     }
