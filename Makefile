@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
-AGENTS := @zed-industries/codex-acp@0.16.0 @qwen-code/sdk@0.1.14 oidc-provider@8.8.1 axe-core@4.14.1
+AGENTS := @zed-industries/codex-acp@0.16.0 @qwen-code/sdk@0.1.14 oidc-provider@8.8.1 @agentclientprotocol/sdk@2.14.0 acpx@0.1.15 axe-core@4.14.1
 PROTOCOL_TYPES := @anthropic-ai/claude-agent-sdk@0.3.358
 
 .PHONY: up demo test test-all lint bench install agents

@@ -17,6 +17,7 @@ _SLOW_PATHS = [
         "api/test_openapi.py",
         "api/qwen/test_sdk.py",
         "chaos/test_chaos.py",
+        "editors",
         "launch/test_compose.py",
         "launch/test_install.py",
         "launch/test_topology.py",

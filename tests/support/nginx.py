@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.programs import require
-from tests.support.servers import Server
+from tests.support.servers import Server, free_port
 
 
 def nginx(folder, port, http):
@@ -28,3 +28,12 @@ def nginx(folder, port, http):
     """)
     argv = [program, "-p", prefix, "-c", "nginx.conf", "-e", "stderr"]
     return Server(prefix.name, argv, folder, port)
+
+
+def balancer(cluster):
+    """Sends requests to the cluster's API nodes by turns. It is not yet started."""
+    port = free_port()
+    nodes = " ".join(f"server 127.0.0.1:{node.port} max_fails=0;" for node in cluster.apis)
+    relay = "proxy_pass http://nodes; proxy_http_version 1.1; proxy_buffering off;"
+    server = f"listen 127.0.0.1:{port}; client_max_body_size 0; location / {{ {relay} }}"
+    return nginx(cluster.folder, port, f"upstream nodes {{ {nodes} }} server {{ {server} }}")

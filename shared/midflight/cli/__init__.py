@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from midflight.cli import (
+    acp,
     admin,
     agents,
     chat,
@@ -40,6 +41,7 @@ app = typer.Typer(
 for commands in (
     server,
     chat,
+    acp,
     sessions,
     files,
     repositories,

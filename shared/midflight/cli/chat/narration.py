@@ -83,6 +83,12 @@ class Narrator:
                 return [(f"! Going on with {taken}: {data['reason']}", "yellow")]
             case "context.lost":
                 return [(f"! The agent lost its history: {data['reason']}", "yellow")]
+            case "output.lost":
+                return [(f"✗ Some of the reply was not stored: {data['reason']}", "red")]
+            case "budget.warning":
+                whose = f"team {data['team']}" if data["team"] else "the session"
+                spent = f"${data['spent_usd']:,.2f} of the ${data['budget_usd']:,.2f}"
+                return [(f"! {spent} that {whose} may spend is spent.", "yellow")]
             case "workspace.progress":
                 return [(f"… {data['detail']}", "dim")]
             case "workspace.saved":

@@ -117,11 +117,15 @@ class Connection:
         if (held := self.options.current(key)) != value:
             raise ConfigRefused(key, f"the agent acknowledged {value!r} but reports {held!r}")
 
-    def check_blocks(self, blocks: list[Json]) -> None:
-        for kind in (block["type"] for block in blocks):
-            needed = _BLOCK_CAPABILITIES.get(kind)
-            if needed and not part(self._capabilities, "promptCapabilities").get(needed):
-                raise ProviderError(f"the agent takes no {kind} blocks", "unsupported_prompt")
+    def fit_block(self, block: Json) -> Json:
+        """A prompt's block in a form that the agent takes."""
+        needed = _BLOCK_CAPABILITIES.get(block["type"])
+        if not needed or part(self._capabilities, "promptCapabilities").get(needed):
+            return block
+        match block:
+            case {"type": "resource", "resource": {"uri": uri, "text": str(words)}}:
+                return {"type": "text", "text": f"Contents of {uri}:\n\n{words}"}
+        raise ProviderError(f"the agent takes no {block['type']} blocks", "unsupported_prompt")
 
     async def prompt(self, blocks: list[Json]) -> Json:
         return await self._call("session/prompt", {"sessionId": self.session_id, "prompt": blocks})

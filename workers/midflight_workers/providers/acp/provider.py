@@ -90,7 +90,7 @@ class AcpProvider(Provider):
                 raise ConfigRefused(key, f"the agent moved on from {value!r} to {held!r}")
 
     async def prompt(self, blocks: list[Json], output_schema: Json | None = None) -> str:
-        self._connection.check_blocks(blocks)
+        blocks = [self._connection.fit_block(block) for block in blocks]
         blocks = as_plain_text(blocks, self.launch.definition.slash_commands, self.host)
         if output_schema is not None:
             blocks = [*blocks, request_for(output_schema)]
