@@ -43,8 +43,8 @@ def test_filters_narrow_a_report_and_never_widen_it(cluster):
         rows = admin.usage("created_by", team=team, model="plain")
         assert [(row.key, row.turns) for row in rows] == [(lead.name, 1), (member.name, 1)]
         assert len(admin.usage("session", created_by=lead.name)) == 2
-    assert loner.items("/v1/usage", by="team", team="") == [spent(None, 1)]
-    assert lead.items("/v1/usage", team="") == loner.items("/v1/usage", team=team) == []
+    assert loner.items("/v1/usage", by="team", team="-") == [spent(None, 1)]
+    assert lead.items("/v1/usage", team="-") == loner.items("/v1/usage", team=team) == []
 
 
 def test_a_range_takes_whole_days_and_the_parts_at_its_edges(cluster):

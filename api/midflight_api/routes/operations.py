@@ -43,9 +43,9 @@ async def _usage_question(
         datetime | None, Query(description="Only turns that ended then or later. UTC by default.")
     ] = None,
     until: Annotated[datetime | None, Query(description="Only turns that ended before.")] = None,
-    team: Annotated[str | None, Query(description="Only this team's. Empty for no team.")] = None,
+    team: Annotated[str | None, Query(description="Only this team's. `-` for no team.")] = None,
     created_by: Annotated[str | None, Query(description="Only this person's.")] = None,
-    model: Annotated[str | None, Query(description="Only this model's. Empty for unnamed.")] = None,
+    model: Annotated[str | None, Query(description="Only this model's. `-` for unnamed.")] = None,
 ) -> Question:
     return Question(by, since, until, team, created_by, model)
 

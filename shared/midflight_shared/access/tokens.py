@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import secrets
+from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, bindparam, delete, or_, select
 
@@ -21,6 +22,8 @@ from midflight_shared.store.unit import Tx
 
 ADMIN = Caller("admin", ADMIN_ROLE)
 
+# Of the year 9999. A float rounds the end of that second up, out of range.
+_LAST_SECOND = 253_402_300_799
 _UNEXPIRED = TOKENS.c.expires_at.is_(None) | (TOKENS.c.expires_at > database_time())
 _BY_DIGEST = select(TOKENS).where(TOKENS.c.digest == bindparam("digest"), _UNEXPIRED)
 
@@ -43,6 +46,12 @@ def revoked_among(tx: Tx, token_ids: set[str]) -> set[str]:
     """A token that has expired counts as revoked."""
     standing = select(TOKENS.c.id).where(TOKENS.c.id.in_(token_ids), _UNEXPIRED)
     return token_ids.difference(tx.connection.scalars(standing))
+
+
+def _view(row: TokenRow) -> Token:
+    # Pydantic would take the seconds of a year after 2603 for milliseconds.
+    expires_at = row.expires_at and datetime.fromtimestamp(min(row.expires_at, _LAST_SECOND), UTC)
+    return Token.model_validate({**columns_of(row), "expires_at": expires_at})
 
 
 def _fault_in(tx: Tx, request: TokenRequest) -> str | None:
@@ -77,12 +86,12 @@ def issue_token(tx: Tx, caller: Caller, request: TokenRequest) -> IssuedToken:
     tx.insert(TOKENS, row)
     granted = request.model_dump(mode="json", exclude={"name"}, exclude_none=True)
     audit(tx, caller.name, "token.create", row.name, after={"id": row.id, **granted})
-    return IssuedToken.model_validate({**columns_of(row), "token": token})
+    return IssuedToken(**dict(_view(row)), token=token)
 
 
 def list_tokens(tx: Tx, window: Window) -> Page[Token]:
     found = read_page(tx, TokenRow, select(TOKENS), TOKENS.c.id, window)
-    return page_of(found, lambda row: Token.model_validate(columns_of(row)))
+    return page_of(found, _view)
 
 
 def revoke_where(tx: Tx, caller: Caller, which: ColumnElement[bool]) -> int:

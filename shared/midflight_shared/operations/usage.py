@@ -20,8 +20,8 @@ from midflight_shared.store.unit import Tx
 _SUMMED_BY_DAY = ("agent", "model", "provider", "created_by", "team", "day")
 _AMOUNTS = ("turns", *Usage.model_fields)
 _FIRST_DAY = date(1970, 1, 1)
-# A group's key may be null or empty, so a cursor is this mark, or the key after `=`.
-_AFTER_NULL = "-"
+# How a filter or a cursor spells the null key. Other keys may be empty, so cursors start with `=`.
+_NULL_KEY = "-"
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
 
 
@@ -30,7 +30,6 @@ class Question:
     by: str
     since: datetime | None = None
     until: datetime | None = None
-    # Only turns with this value. An empty one is stored for no team, or no known model.
     team: str | None = None
     created_by: str | None = None
     model: str | None = None
@@ -47,7 +46,7 @@ def usage(tx: Tx, caller: Caller, question: Question, window: Window) -> Page[Us
     if len(rows) <= window.limit:
         return Page(items=rows)
     last = rows[-2].key
-    return Page(items=rows[:-1], next=_AFTER_NULL if last is None else f"={last}")
+    return Page(items=rows[:-1], next=_NULL_KEY if last is None else f"={last}")
 
 
 def as_csv(rows: list[UsageRow], *, heading: bool) -> str:
@@ -91,7 +90,11 @@ def _within(rows: Select[Any], time: ColumnElement[Any], start: float, end: floa
 def _rows_of(table: Table, caller: Caller, question: Question) -> Select[Any]:
     source, key = _grouping(table, question.by)
     filters = {"team": question.team, "created_by": question.created_by, "model": question.model}
-    wanted = (table.c[name] == value for name, value in filters.items() if value is not None)
+    wanted = (
+        table.c[name] == ("" if value == _NULL_KEY else value)
+        for name, value in filters.items()
+        if value
+    )
     visible = caller.visible(
         own=table.c.created_by == caller.name, team=_null_if_empty(table.c.team)
     )
@@ -122,7 +125,7 @@ def _row(by: str, key: Any, turns: int, **amounts: Any) -> UsageRow:
 
 
 def _past_cursor(key: ColumnElement[Any], by: str, cursor: str) -> ColumnElement[bool]:
-    if cursor == _AFTER_NULL:
+    if cursor == _NULL_KEY:
         return key.is_not(None)
     invalid = Refusal(400, "invalid_request", "`after` is not a cursor of this list.")
     if not cursor.startswith("="):
