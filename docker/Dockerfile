@@ -17,7 +17,7 @@ COPY pyproject.toml constraints.txt README.md /src/
 COPY api /src/api
 COPY workers /src/workers
 COPY shared /src/shared
-RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[claude,codex]' \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[claude,codex,otel]' \
  && rm -rf /src
 
 COPY docker/midflight.toml docker/worker_health.py /etc/midflight/

@@ -5,6 +5,8 @@ x-settings: &settings
   MIDFLIGHT_REDIS_URL: redis://:${REDIS_PASSWORD:?run docker/make-env}@redis:6379/0
   MIDFLIGHT_ADMIN_TOKEN: ${MIDFLIGHT_ADMIN_TOKEN:?run docker/make-env}
   MIDFLIGHT_SECRET_KEY: ${MIDFLIGHT_SECRET_KEY:?run docker/make-env}
+  OTEL_EXPORTER_OTLP_ENDPOINT: ${OTEL_EXPORTER_OTLP_ENDPOINT:-}
+  OTEL_EXPORTER_OTLP_HEADERS: ${OTEL_EXPORTER_OTLP_HEADERS:-}
 
 x-midflight: &midflight
   image: midflight:local

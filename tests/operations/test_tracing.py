@@ -270,6 +270,7 @@ def test_without_the_extra_a_node_says_so_and_serves(rig, tmp_path):
 @pytest.mark.parametrize(
     ("variables", "said"),
     [
+        ({"EXPORTER_OTLP_ENDPOINT": "", "BSP_SCHEDULE_DELAY": ""}, ""),
         ({"SDK_DISABLED": "TRUE "}, ""),
         ({"TRACES_EXPORTER": "None"}, ""),
         ({"TRACES_EXPORTER": "zipkin"}, "must be otlp or none, not zipkin"),
