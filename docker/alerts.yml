@@ -42,6 +42,14 @@ groups:
           summary: No worker is ready.
           remedy: Start a worker, or read the logs of those that stopped.
 
+      - alert: MidflightWebhookFailing
+        expr: max by (job, webhook) (midflight_oldest_pending_delivery_seconds) > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Webhook {{ $labels.webhook }} has a delivery that has waited over 5 minutes.
+          remedy: Run `midflight webhook deliveries {{ $labels.webhook }}` to see its replies.
+
       - alert: MidflightMetricsMissing
         expr: absent(midflight_workers)
         for: 2m

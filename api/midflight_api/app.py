@@ -28,6 +28,7 @@ from midflight_api.routes import (
     sign_in,
     teams,
     turns,
+    webhooks,
 )
 from midflight_api.streams import Streams
 from midflight_shared import tracing
@@ -35,6 +36,7 @@ from midflight_shared.fleet.catch_up import catch_up
 from midflight_shared.node import Node
 from midflight_shared.operations.metrics.meter import Meter
 from midflight_shared.operations.sweep import sweep
+from midflight_shared.operations.webhooks.courier import Courier
 from midflight_shared.periodic import every
 
 _ROUTERS = (
@@ -51,6 +53,7 @@ _ROUTERS = (
     files.router,
     rollouts.router,
     operations.router,
+    webhooks.router,
     qwen.router,
     health.router,
 )
@@ -83,6 +86,7 @@ def create_app(node: Node) -> FastAPI:
                 tasks.create_task(every(seconds, lambda: catch_up(node))),
                 # Also here, so that a lost turn ends even when no worker is left.
                 tasks.create_task(every(seconds, lambda: sweep(node))),
+                tasks.create_task(Courier(node).run()),
             ]
             yield
             for chore in chores:

@@ -68,6 +68,8 @@ class Settings(BaseSettings):
     sql_timeout_seconds: DatabaseSeconds = 5
     stream_heartbeat_seconds: Duration = 10
     stall_timeout_seconds: Duration = 30
+    webhook_timeout_seconds: Duration = 10
+    webhook_retry_seconds: Duration = 86_400
 
     max_body_bytes: PositiveInt = 10 * MIB
     max_json_depth: int = Field(64, ge=8, le=200)
@@ -77,6 +79,7 @@ class Settings(BaseSettings):
     max_event_bytes: int = Field(MIB, ge=1024)
     max_download_bytes: PositiveInt = 64 * MIB
     max_checkpoint_bytes: PositiveInt = 100 * MIB
+    max_webhook_deliveries: PositiveInt = 100_000
     max_concurrent_starts: PositiveInt = 8
     sql_pool_size: PositiveInt = 5
 

@@ -11,6 +11,7 @@ tests:
       - {series: midflight_oldest_running_turn_seconds, values: 0+60x40}
       - {series: midflight_oldest_due_turn_seconds, values: 0x10 600 0x28}
       - {series: midflight_drifting_sessions, values: 1x20 0 1x18}
+      - {series: 'midflight_oldest_pending_delivery_seconds{webhook="bot"}', values: 0+60x5 0x34}
     promql_expr_test:
       - expr: &ever_fired count by (alertname) (last_over_time(ALERTS{alertstate="firing"}[1h]))
         eval_time: 40m
@@ -38,6 +39,18 @@ tests:
           - {labels: '{alertname="MidflightTurnNotDispatched"}', value: 1}
           - {labels: '{alertname="MidflightTurnStuck"}', value: 1}
           - {labels: '{alertname="MidflightDrift"}', value: 1}
+
+  - name: a failing webhook is named, and a healthy one is not
+    interval: 1m
+    input_series:
+      - {series: 'midflight_workers{status="ready"}', values: 1x10}
+      - {series: 'midflight_oldest_pending_delivery_seconds{webhook="bot"}', values: 0+60x10}
+      - {series: 'midflight_oldest_pending_delivery_seconds{webhook="log"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (alertname, webhook) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="MidflightWebhookFailing", webhook="bot"}', value: 1}
 
   - name: losing the workers and then the metrics is noticed
     interval: 1m

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from tests.operations.scraping import Scrape
+from tests.support.api import ok
 from tests.support.programs import program
 from tests.support.waiting import eventually
 
@@ -24,7 +25,10 @@ def test_the_rules_are_valid_and_fire_when_they_should():
 
 
 def test_every_series_that_a_rule_names_is_exported(fleet):
+    unused = {"url": fleet.url, "events": ["*"], "selector": {"ids": ["none"]}}
+    ok(fleet.api.put("/v1/webhooks/unused", json=unused))
     scrape = Scrape(fleet.api)
+    ok(fleet.api.delete("/v1/webhooks/unused"))
     named = re.findall(r'(midflight_\w+)(?:\{(\w+)="(\w+)"\})?', RULES.read_text())
     assert named
     for name, label, value in named:

@@ -24,6 +24,7 @@ from midflight.cli import (
     sessions,
     status,
     usage,
+    webhooks,
 )
 from midflight.cli.output import complain
 from midflight.errors import MidflightError, Unreachable
@@ -56,6 +57,7 @@ for commands in (
     failures,
     leaving,
     limits,
+    webhooks,
 ):
     commands.register(app)
 

@@ -30,11 +30,11 @@ def apply(
     when: options.When = "auto",
     as_json: Json = False,
 ) -> None:
-    """Define agents, teams, repositories and the policy from YAML, JSON or TOML files.
+    """Define agents, teams, repositories, webhooks and the policy from YAML, JSON or TOML files.
 
     A file holds any of `agents: {NAME: {provider, config}}`, `teams: {NAME: {LIMIT: VALUE}}`,
-    `repositories: {NAME: {url}}` and `policy: {LIMIT: VALUE}`. All is stored, or nothing.
-    Open sessions follow.
+    `repositories: {NAME: {url}}`, `webhooks: {NAME: {url, events}}` and `policy: {LIMIT: VALUE}`.
+    All is stored, or nothing. Open sessions follow.
     """
     from midflight.cli.agent_file import files_in, read_definitions
 
@@ -59,6 +59,6 @@ def _print_applied(applied: "Applied") -> None:
         print_conflicts(item.conflicts)
         warn(item.warnings)
     if not applied.items:
-        say("The file defines no agents, teams or repositories.")
+        say("The file defines no agents, teams, repositories or webhooks.")
     if applied.dry_run:
         say("Dry run: nothing was changed.")

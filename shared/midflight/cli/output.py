@@ -27,7 +27,7 @@ _UNPRINTABLE = [
 _HARMLESS = {**_CONTROL_PICTURES, **dict.fromkeys(_UNPRINTABLE, 0xFFFD), ord("\r"): None}
 
 _STYLES = {
-    "green": "ok applied completed ready created allow",
+    "green": "ok applied completed ready created allow delivered",
     "cyan": "running updated",
     "yellow": "warn deferred waiting canary paused draining interrupted queued pending",
     "red": "fail failed unsupported refused invalid lost deaf rolled_back deny",

@@ -68,7 +68,7 @@ def start(
     patch = read_patch(settings)
     client = connect()
     named = {"agent": agent, "provider": provider, "created_by": created_by, "team": team}
-    selector = _selector(client, label, named, session, everything)
+    selector = selector_of(client, label, named, session, everything)
     if dry_run:
         _report_preview(client.preview_rollout(selector, patch, canary=canary, when=when), as_json)
     else:
@@ -154,7 +154,7 @@ def stop(
     """
     client = connect()
     named = {"agent": agent, "provider": provider, "created_by": created_by, "team": team}
-    stopped = client.interrupt_all(_selector(client, label, named, session, everything))
+    stopped = client.interrupt_all(selector_of(client, label, named, session, everything))
     if as_json:
         print_json(stopped)
     else:
@@ -170,7 +170,7 @@ def _require_matches(total: int, everything: bool) -> None:
         raise MidflightError("No open session matches. Is the selector misspelt?")
 
 
-def _selector(
+def selector_of(
     client: "Client",
     labels: list[str] | None,
     named: dict[str, str | None],

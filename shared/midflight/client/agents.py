@@ -9,6 +9,7 @@ from midflight.client.http import Http, path, present
 from midflight.types import Config, Page, When
 from midflight.types.fleet import TeamRequest
 from midflight.types.repositories import RepositoryRequest
+from midflight.types.webhooks import WebhookRequest
 
 
 class AgentCalls:
@@ -67,6 +68,7 @@ class AgentCalls:
         *,
         teams: Mapping[str, TeamRequest | dict[str, Any]] | None = None,
         repositories: Mapping[str, RepositoryRequest | dict[str, Any]] | None = None,
+        webhooks: Mapping[str, WebhookRequest | dict[str, Any]] | None = None,
         policy: types.PolicyRequest | dict[str, Any] | None = None,
         prune: bool = False,
         dry_run: bool = False,
@@ -75,5 +77,5 @@ class AgentCalls:
     ) -> types.Applied:
         """Store whole definitions, all or none. `prune` deletes the others of each kind given."""
         body = present(agents=agents, teams=teams, repositories=repositories, policy=policy)
-        body |= present(prune=prune or None, dry_run=dry_run, when=when)
+        body |= present(webhooks=webhooks, prune=prune or None, dry_run=dry_run, when=when)
         return await self._http.create(types.Applied, path("apply"), body, idempotency_key)

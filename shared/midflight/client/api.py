@@ -17,6 +17,7 @@ from midflight.client.session import SessionApi
 from midflight.client.sign_ins import SignInCalls
 from midflight.client.transport import Transport
 from midflight.client.usage import UsageCalls
+from midflight.client.webhooks import WebhookCalls
 from midflight.types import Config, Page, When
 from midflight.types.failures import Failure
 from midflight.types.turns import Scope
@@ -26,7 +27,14 @@ Selection = types.Selector | dict[str, Any]
 
 
 class Api(
-    AccessCalls, AgentCalls, LimitCalls, RepositoryCalls, SignInCalls, UsageCalls, Generic[Handle]
+    AccessCalls,
+    AgentCalls,
+    LimitCalls,
+    RepositoryCalls,
+    SignInCalls,
+    UsageCalls,
+    WebhookCalls,
+    Generic[Handle],
 ):
     _transport_type: type[Transport]
     _session_type: type[Handle]

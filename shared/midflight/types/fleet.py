@@ -10,6 +10,7 @@ from midflight.types.common import Change, Name, Request, When
 from midflight.types.config import Config
 from midflight.types.repositories import RepositoryRequest
 from midflight.types.values import Word
+from midflight.types.webhooks import WebhookRequest
 
 _Names = Annotated[list[Name], Field(max_length=1000)]
 
@@ -130,12 +131,13 @@ class Definitions(Request):
     agents: dict[Name, AgentDefinition] | None = None
     teams: dict[Name, TeamRequest] | None = None
     repositories: dict[Name, RepositoryRequest] | None = None
+    webhooks: dict[Name, WebhookRequest] | None = None
     policy: PolicyRequest | None = None
 
     @model_validator(mode="after")
     def _refuse_empty(self) -> Self:
         if all(getattr(self, section) is None for section in Definitions.model_fields):
-            raise ValueError("expected `agents`, `teams`, `repositories` or `policy`")
+            raise ValueError("expected `agents`, `teams`, `repositories`, `webhooks` or `policy`")
         return self
 
 
@@ -150,10 +152,10 @@ class ApplyRequest(Definitions):
 class AppliedAgent(BaseModel):
     """What became of one definition, of any `kind`."""
 
-    kind: str = Field("agent", description="`agent`, `team`, `repository` or `policy`.")
+    kind: str = Field("agent", description="`agent`, `team`, `repository`, `webhook` or `policy`.")
     name: str
     action: str = Field(description="`created`, `updated`, `unchanged` or `deleted`.")
-    revision: int = Field(description="0 for a repository, and for what was deleted.")
+    revision: int = Field(description="0 for a repository or a webhook, and for what was deleted.")
     diff: dict[str, Change]
     warnings: dict[str, str] = Field({}, description="Key → a doubt about its stored value.")
     conflicts: list[Conflict] = Field(description="The first 100.")

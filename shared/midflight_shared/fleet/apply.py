@@ -1,4 +1,4 @@
-"""Makes agents, teams, repositories and the policy match whole definitions, all or none."""
+"""Makes agents, teams, repositories, webhooks and the policy match definitions, all or none."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from sqlalchemy import Table, select
 from midflight.types import AgentDefinition, Applied, AppliedAgent, ApplyRequest, Change
 from midflight.types.fleet import PolicyRequest, TeamRequest
 from midflight.types.repositories import RepositoryRequest
+from midflight.types.webhooks import WebhookRequest
 from midflight_shared.access.callers import Caller
 from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.errors import NotFound, Refusal
@@ -20,11 +21,14 @@ from midflight_shared.fleet.layers import checked, lock_limits, warnings_about
 from midflight_shared.fleet.policy import save_policy
 from midflight_shared.fleet.repositories import delete_repository, get_repository, put_repository
 from midflight_shared.fleet.teams import remove_team, save_team, stored_or_blank, team_warnings
+from midflight_shared.fleet.webhooks import columns_for, delete_webhook, put_webhook, stored_webhook
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import warnings_of
 from midflight_shared.store.tables.fleet import AGENTS, TEAMS, AgentRow, ClusterRow
 from midflight_shared.store.tables.repositories import REPOSITORIES
+from midflight_shared.store.tables.webhooks import WEBHOOKS
 from midflight_shared.store.unit import Tx
+from midflight_shared.vault import Vault
 
 
 class _Rehearsed(Exception):
@@ -41,6 +45,7 @@ class _Attempt:
     tx: Tx
     caller: Caller
     editor: Editor
+    vault: Vault
     earlier: dict[str, AgentRow] = field(default_factory=dict)
     edited_agents: list[str] = field(default_factory=list)
     edited_limits: bool = False
@@ -52,6 +57,7 @@ class _Attempt:
         yield from self._section(REPOSITORIES, request.repositories, prune, self._repository)
         yield from self._section(AGENTS, request.agents, prune, self._agent)
         yield from self._section(TEAMS, request.teams, prune, self._team)
+        yield from self._section(WEBHOOKS, request.webhooks, prune, self._webhook)
         if request.policy is not None:
             with _located("policy"):
                 yield self._policy(policy, request.policy)
@@ -125,6 +131,18 @@ class _Attempt:
             put_repository(self.tx, self.caller, name, request)
         return item
 
+    def _webhook(self, name: str, request: WebhookRequest | None) -> AppliedAgent:
+        if request is None:
+            delete_webhook(self.tx, self.caller, name)
+            return _deleted("webhook", name)
+        old = stored_webhook(self.tx, name)
+        item = _item("webhook", name, bool(old), _diff(old, columns_for(request)))
+        if item.diff:
+            put_webhook(self.tx, self.vault, self.caller, name, request)
+        if not old:  # the reply often ends up in the log of a CI job
+            item.warnings["secret"] = f"not shown here; run `midflight webhook secret {name}`"
+        return item
+
 
 def _diff(old: object, new: Mapping[str, Any]) -> dict[str, Change]:
     pairs = {name: (getattr(old, name, None), value) for name, value in new.items()}
@@ -164,7 +182,7 @@ async def apply_definitions(
 
     def apply(tx: Tx) -> Applied:
         nonlocal earlier, notice
-        attempt = _Attempt(tx, caller, editor)
+        attempt = _Attempt(tx, caller, editor, node.vault)
         applied = Applied(items=list(attempt.run(request)), dry_run=request.dry_run)
         earlier, notice = attempt.earlier, None
         if request.dry_run:

@@ -9,6 +9,7 @@ from midflight_shared.access.audit import audit
 from midflight_shared.cluster.catalogs import Catalogs
 from midflight_shared.fleet.rollouts.canaries import canaries_missing, judge_canaries
 from midflight_shared.fleet.rollouts.edits import Editor
+from midflight_shared.fleet.rollouts.news import tell_webhooks
 from midflight_shared.fleet.rollouts.overlaps import OtherWrites
 from midflight_shared.fleet.rollouts.runs import Run, end_run, rollout_of
 from midflight_shared.fleet.rollouts.states import (
@@ -146,12 +147,14 @@ def _do_without_canaries(tx: Tx, rollout: RolloutRow) -> None:
     if _head_of_queue(tx, rollout, Stage.UNTESTABLE, most=1):
         rollout.paused, rollout.reason = True, _NO_CANARY
         audit(tx, rollout.id, "rollout.pause", rollout.id, after={"reason": _NO_CANARY})
+        tell_webhooks(tx, rollout, "rollout.paused")
     else:
         rollout.phase = Phase.SPREADING  # no session would run anything new
 
 
 def _end_rollout(tx: Tx, rollout: RolloutRow) -> None:
     audit(tx, rollout.id, "rollout.end", rollout.id, after={"status": rollout.phase})
+    tell_webhooks(tx, rollout, "rollout.ended")
     if rollout.phase == Phase.ROLLED_BACK and not rollout.undone_by:
         end_run(tx, rollout, "failed", "canary_failed")
     else:

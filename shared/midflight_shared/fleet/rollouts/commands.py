@@ -5,18 +5,18 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from sqlalchemy import ColumnElement, case, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, case, insert, literal, select, update
 
 from midflight.types import Page, Rollout, RolloutRequest, RolloutSession, Selector
 from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller
 from midflight_shared.errors import DatabaseUnavailable, InvalidConfig, NotFound, Refusal
 from midflight_shared.fleet.rollouts.canaries import canaries_missing
-from midflight_shared.fleet.rollouts.reports import all_counts, new_report, target_result
+from midflight_shared.fleet.rollouts.news import IS_CANARY, IS_DECLINED, tell_webhooks, view_of
+from midflight_shared.fleet.rollouts.reports import new_report, target_result
 from midflight_shared.fleet.rollouts.runs import request_run
 from midflight_shared.fleet.rollouts.states import (
     COMMAND_MOVES,
-    Canary,
     Command,
     Phase,
     Result,
@@ -34,15 +34,12 @@ from midflight_shared.sessions.gates import (
     require_role_for,
 )
 from midflight_shared.store.paging import Window, page_of, read_page
-from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.rollouts import ROLLOUTS, TARGETS, RolloutRow, TargetRow
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
 
 _ROLLBACK_WAIT_SECONDS = 3
 _POLL_SECONDS = 0.1
-_IS_CANARY = TARGETS.c.canary.is_not(None)
-_IS_DECLINED = TARGETS.c.stage == Stage.DECLINED.value
 
 
 @dataclass(frozen=True)
@@ -52,33 +49,9 @@ class ResultFilter:
     declined: bool | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        flags = ((_IS_CANARY, self.canary), (_IS_DECLINED, self.declined))
+        flags = ((IS_CANARY, self.canary), (IS_DECLINED, self.declined))
         conditions = [holds if wanted else ~holds for holds, wanted in flags if wanted is not None]
         return conditions + ([TARGETS.c.result == self.result.value] if self.result else [])
-
-
-def _view(tx: Tx, rollout: RolloutRow) -> Rollout:
-    by_result = (
-        select(TARGETS.c.result, func.count())
-        .where(TARGETS.c.rollout_id == rollout.id)
-        .group_by(TARGETS.c.result)
-    )
-    counts = all_counts(dict(tx.connection.execute(by_result).tuples().all()))
-    status = status_of(rollout.phase, rollout.paused)
-    tallies = {
-        "total": sum(counts.values()),
-        "proven": _count(tx, rollout, _IS_CANARY & (TARGETS.c.canary == Canary.PROVEN.value)),
-        "declined": _count(tx, rollout, _IS_DECLINED),
-        "held_back": _count(tx, rollout, TARGETS.c.stage == Stage.HELD_BACK.value),
-    }
-    return Rollout.model_validate(
-        {**columns_of(rollout), **tallies, "status": status, "counts": counts}
-    )
-
-
-def _count(tx: Tx, rollout: RolloutRow, condition: ColumnElement[bool]) -> int:
-    query = select(func.count()).where(TARGETS.c.rollout_id == rollout.id, condition)
-    return tx.connection.scalar(query) or 0
 
 
 def check_request(tx: Tx, caller: Caller, request: RolloutRequest) -> None:
@@ -116,8 +89,9 @@ def create_rollout(tx: Tx, caller: Caller, request: RolloutRequest) -> Rollout:
     [rollout] = tx.all(RolloutRow, insert(ROLLOUTS).returning(ROLLOUTS), **values)
     _add_targets(tx, caller, rollout, request.selector)
     audit(tx, caller.name, "rollout.create", rollout.id, after=asked)
+    tell_webhooks(tx, rollout, "rollout.started")
     request_run(tx, rollout)
-    return _view(tx, rollout)
+    return view_of(tx, rollout)
 
 
 def _add_targets(tx: Tx, caller: Caller, rollout: RolloutRow, selector: Selector) -> None:
@@ -154,7 +128,7 @@ def _find(tx: Tx, caller: Caller, rollout_id: str) -> RolloutRow:
 
 
 def get_rollout(tx: Tx, caller: Caller, rollout_id: str) -> Rollout:
-    return _view(tx, _find(tx, caller, rollout_id))
+    return view_of(tx, _find(tx, caller, rollout_id))
 
 
 def list_rollouts(tx: Tx, caller: Caller, window: Window) -> Page[Rollout]:
@@ -167,7 +141,7 @@ def list_rollouts(tx: Tx, caller: Caller, window: Window) -> Page[Rollout]:
         window = replace(window, after=str(last.number))
     rollouts, more = read_page(tx, RolloutRow, query, ROLLOUTS.c.number, window, descending=True)
     cursor = rollouts[-1].id if more else None
-    return page_of((rollouts, cursor), lambda rollout: _view(tx, rollout))
+    return page_of((rollouts, cursor), lambda rollout: view_of(tx, rollout))
 
 
 def list_results(
@@ -203,7 +177,9 @@ def steer(tx: Tx, caller: Caller, rollout_id: str, command: Command) -> Rollout:
         request_run(tx, rollout)
     now = status_of(rollout.phase, rollout.paused)
     audit(tx, caller.name, f"rollout.{command}", rollout.id, {"status": was}, {"status": now})
-    return _view(tx, rollout)
+    if now != was and "paused" in (now, was) and command != "rollback":
+        tell_webhooks(tx, rollout, "rollout.paused" if rollout.paused else "rollout.resumed")
+    return view_of(tx, rollout)
 
 
 def _choose_again(tx: Tx, rollout: RolloutRow) -> None:

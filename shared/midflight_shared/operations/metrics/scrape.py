@@ -15,6 +15,7 @@ from midflight_shared.access.tokens import ADMIN
 from midflight_shared.cluster.workers import list_workers
 from midflight_shared.operations.metrics.series import SERIES, SUM
 from midflight_shared.operations.reports import overview
+from midflight_shared.operations.webhooks.line import backlogs
 from midflight_shared.sessions.fallback import on_fallback_counts
 from midflight_shared.store.engine import database_time
 from midflight_shared.store.tables.metrics import METRICS
@@ -48,7 +49,8 @@ class _Snapshot(Collector):
 
 
 def scrape(tx: Tx) -> bytes:
-    return generate_latest(_Snapshot([*_totals(tx), *_turns(tx), *_fleet(tx), _on_fallback(tx)]))
+    metrics = [*_totals(tx), *_turns(tx), *_fleet(tx), _on_fallback(tx), *_webhooks(tx)]
+    return generate_latest(_Snapshot(metrics))
 
 
 def _totals(tx: Tx) -> Iterator[Metric]:
@@ -109,6 +111,19 @@ def _on_fallback(tx: Tx) -> Metric:
     for choice, count in on_fallback_counts(tx).items():
         gauge.add_metric(choice, count)
     return gauge
+
+
+def _webhooks(tx: Tx) -> Iterable[Metric]:
+    pending = GaugeMetricFamily(
+        _PREFIX + "pending_deliveries", "Deliveries that are still to be made.", labels=["webhook"]
+    )
+    oldest = GaugeMetricFamily(
+        _PREFIX + "oldest_pending_delivery_seconds", "Age of the oldest.", labels=["webhook"]
+    )
+    for name, count, age in backlogs(tx):
+        pending.add_metric([name], count)
+        oldest.add_metric([name], max(age, 0))
+    return pending, oldest
 
 
 def _gauge(name: str, meaning: str, value: float | None) -> Metric:

@@ -31,6 +31,7 @@ SERIES = {
     "tokens": Series("Tokens that agents reported."),
     "cost_usd": Series("Cost of model calls, in US dollars."),
     "verdicts": Series("Reconciles that found something to do."),
+    "webhook_deliveries": Series("What became of attempts at a delivery, and of dropped ones."),
     "apply_seconds": Series("How long such a reconcile took.", _WAITS),
 }
 

@@ -1,0 +1,1 @@
+"""Telling webhooks of events: the line of deliveries, and the courier that works through it."""

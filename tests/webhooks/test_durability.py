@@ -1,0 +1,127 @@
+"""Clusters with short limits, whose API nodes are killed."""
+
+import threading
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.operations.scraping import Scrape
+from tests.support.cluster import Cluster, run_midflight
+from tests.support.receiver import Receiver
+from tests.support.waiting import DEADLINE, eventually
+
+pytestmark = pytest.mark.slow
+
+SETTINGS = {"WEBHOOK_TIMEOUT_SECONDS": 2, "LEASE_SECONDS": 6}
+SESSIONS, EDITS = 20, 50
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def cluster(request, tmp_path_factory):
+    """Edits of an idle session make events, so it needs no worker."""
+    folder = tmp_path_factory.mktemp("senders")
+    with Cluster(folder, request.param, apis=2, workers=0, settings=SETTINGS) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def restart(cluster):
+    """Leaves one API node running, with other settings, until the test ends."""
+    earlier = list(cluster.apis)
+
+    def start_only(**settings):
+        for node in earlier:
+            node.kill()
+        return cluster.add_api(settings).api
+
+    yield start_only
+    while len(cluster.apis) > len(earlier):
+        cluster.apis.pop().kill()
+
+
+def edit(api, session, count):
+    for number in range(count):
+        api.configure(session, env={"N": str(number)})
+
+
+def test_killing_the_sender_in_the_middle_of_1000_deliveries_loses_none(cluster):
+    sender, survivor = cluster.apis
+    survivor.kill()  # so that it is known who is sending
+    halfway, killed = threading.Event(), threading.Event()
+
+    with Receiver(sender.api, ["config.changed"]) as receiver:
+
+        def reply(_):
+            if len(receiver.accepted) >= SESSIONS * EDITS // 2 and not killed.is_set():
+                halfway.set()
+                killed.wait(DEADLINE)
+                return 503, {}, b""  # to nobody
+            return 204, {}, b""
+
+        receiver.reply = reply
+        sessions = [sender.api.create_session("demo") for _ in range(SESSIONS)]
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(lambda session: edit(sender.api, session, EDITS), sessions))
+        assert halfway.wait(DEADLINE)
+        in_flight = "SELECT count(*) FROM deliveries WHERE claim IS NOT NULL"
+        eventually(lambda: cluster.sql(in_flight)[0][0])
+        sender.kill()
+        killed.set()
+        receiver.api = survivor.start().api
+
+        receiver.wait_for(SESSIONS * EDITS)
+        receiver.wait_idle()
+        numbers = defaultdict(list)
+        for event in receiver.events:
+            numbers[event["session_id"]].append(int(event["data"]["values"]["env"]["N"]))
+        assert numbers == {session["id"]: [*range(EDITS)] for session in sessions}
+        assert len(receiver.deliveries(status="delivered")) == SESSIONS * EDITS
+
+
+def test_retries_end_and_storage_is_bounded(cluster, restart):
+    api = restart(WEBHOOK_RETRY_SECONDS=0.5, MAX_WEBHOOK_DELIVERIES=5)
+    session = api.create_session("demo")
+    with Receiver(api, ["config.changed"]) as receiver:
+        over = threading.Event()
+        receiver.reply = lambda _: (over.wait(DEADLINE), (503, {}, b""))[1]
+        edit(api, session, 1)
+        [failed] = eventually(lambda: receiver.deliveries(status="failed"))
+        assert failed["attempts"][-1]["detail"] == "No reply within 2 s."
+        assert failed["next_attempt_at"] is None
+        over.set()
+
+        receiver.answer_with(204)
+        edit(api, api.create_session("demo"), 8)
+        eventually(lambda: len(receiver.deliveries()) == 5)
+        assert [d["event_id"] for d in receiver.deliveries()] == [4, 5, 6, 7, 8]
+    eventually(lambda: cluster.sql("SELECT count(*) FROM deliveries") == [(0,)])
+
+
+def test_pending_deliveries_are_dropped_last_and_the_rest_still_go(restart):
+    api = restart(MAX_WEBHOOK_DELIVERIES=3)
+    stuck, healthy = api.create_session("demo"), api.create_session("demo")
+    with Receiver(api, ["config.changed"]) as receiver:
+        receiver.reply = lambda e: (503 if e["session_id"] == stuck["id"] else 204, {}, b"")
+        edit(api, healthy, 1)
+        receiver.wait_idle()
+        edit(api, stuck, 5)
+        eventually(lambda: [d["event_id"] for d in receiver.deliveries()] == [3, 4, 5])
+        eventually(lambda: Scrape(api)("webhook_deliveries_total", outcome="dropped") == 2)
+        receiver.answer_with(204)
+        assert [event["id"] for event in receiver.wait_for(4)[1:]] == [3, 4, 5]
+
+
+@pytest.mark.parametrize("cluster", ["sqlite"], indirect=True)
+def test_a_secret_still_signs_after_a_key_rotation_and_without_redis(cluster, restart):
+    with Receiver(restart(), ["config.changed"]) as receiver:
+        env = cluster.environment()
+        assert run_midflight("secret-key", "rotate", env=env, input="new").returncode == 0
+        finished = run_midflight("secret-key", "finish", env=env | {"MIDFLIGHT_SECRET_KEY": "new"})
+        assert finished.returncode == 0
+        cluster.apis[-1].kill()
+        receiver.api = api = cluster.add_api({"SECRET_KEY": "new"}).api
+        session = api.create_session("demo")
+        cluster.redis.kill()
+        edit(api, session, 1)
+        assert receiver.wait_for(1)[0]["session_id"] == session["id"]
