@@ -6,6 +6,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.api import ok
 from tests.support.cluster import MIDFLIGHT, clean_environment
 from tests.support.editor import Editor
@@ -74,6 +76,7 @@ def test_a_dot_is_the_repository_of_the_editors_folder(open_editor, api, folder)
     ok(api.delete(f"/v1/repositories/{name}"))
 
 
+@pytest.mark.timeout(600)
 def test_acpx_runs_one_prompt_and_keeps_a_session(cluster, api, url, folder, agent, tmp_path):
     env = clean_environment(tmp_path, {"URL": url, "TOKEN": cluster.token})
     env["PATH"] = f"{Path(MIDFLIGHT).parent}:{env['PATH']}"

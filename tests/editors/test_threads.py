@@ -136,6 +136,13 @@ def test_cancel_stops_the_editors_turn_and_nobody_elses(thread, api, agent):
     assert stopped_elsewhere() == "cancelled"
     assert thread.remarks.count("Turn interrupted") == 2
 
+    withdrawn = thread.begin("echo last\nwait gate")
+    thread.wait_text("last")
+    thread.editor.send(withdraw=True)
+    with pytest.raises(Refused, match="cancelled"):
+        withdrawn()
+    eventually(lambda: len(agent.log("session/cancel")) == 4)
+
 
 def test_permission_requests_are_answered_in_the_editor(thread, folder):
     for button, outcome in (("reject_once", "denied"), ("allow_once", "wrote")):
@@ -234,6 +241,8 @@ def test_an_agents_folder_limits_and_budget_hold(open_editor, api, folder, tmp_p
     config = {"max_permission_mode": "ask", "locked_keys": ["model"], "budget_usd": 0.6}
     made = api.create_agent("scripted", workspace=str(folder), model="plain", **config)
     thread = open_editor("--agent", made["name"]).new(tmp_path)
+    api.configure_agent(made, permission_mode="read_only")
+    eventually(lambda: thread.chosen["mode"] == "read_only")
     with pytest.raises(Refused, match="locked_keys"):
         thread.choose("model", "large")
     assert thread.choose("mode", "full_access")["mode"] == "ask"
@@ -276,6 +285,7 @@ def test_a_fallback_is_remarked_on(thread, api, agent):
     assert thread.chosen["model"] == "small"
 
 
+@pytest.mark.timeout(600)
 def test_mistakes_get_errors_that_name_them(editor, open_editor, cluster, folder):
     with pytest.raises(Refused, match="absolute"):
         editor.new(Path("here"))

@@ -27,14 +27,18 @@ const { agent } = acp
   .onRequest(acp.methods.client.elicitation.create, ask)
   .connect(acp.ndJsonStream(Writable.toWeb(child.stdin), forSdk));
 
+let latest;
 for await (const line of createInterface({ input: process.stdin })) {
-  const { id, method, params, answer } = JSON.parse(line);
-  if (answer !== undefined) answers[answer](params);
+  const { id, method, params, answer, withdraw } = JSON.parse(line);
+  if (withdraw) latest.abort();
+  else if (answer !== undefined) answers[answer](params);
   else if (id === undefined) agent.notify(method, params);
-  else
-    agent.request(method, params).then(
+  else {
+    latest = new AbortController();
+    agent.request(method, params, { cancellationSignal: latest.signal }).then(
       (result) => report({ reply: { id, result } }),
       ({ code, message, data }) => report({ reply: { id, error: { code, message, data } } }),
     );
+  }
 }
 child.stdin.end();

@@ -90,19 +90,18 @@ class OpenSession:
                 self._follow()
                 await self._wait_for_end(prompt)
             return "cancelled" if prompt.cancelled else _stop_reason(prompt.ending.result())
+        except asyncio.CancelledError:
+            # Either `$/cancel_request`, or the editor has left, and then the turn goes on.
+            with suppress(ConnectionError):
+                await self._editor.say("The prompt was withdrawn.", "info")
+                await self._stop([prompt])
+            raise
         finally:
             self._prompts.remove(prompt)
 
     async def cancel(self) -> None:
         """Stop the editor's own turns, or else the one that was running when it came."""
-        prompts = self._prompts[::-1]  # the last first, so that none starts meanwhile
-        for prompt in prompts:
-            prompt.cancelled = True
-        try:
-            for turn_id in await self._turns_of(prompts) if prompts else self._found_running:
-                await patiently(partial(self._session.interrupt, turn_id), never)
-        except MidflightError as error:
-            await self._editor.say(f"The turn was not stopped: {error}", "error")
+        await self._stop(self._prompts[::-1])  # the last first, so that none starts meanwhile
 
     async def close(self) -> None:
         """The session lives on in the cluster."""
@@ -119,6 +118,15 @@ class OpenSession:
 
     async def _transcript(self) -> list[SessionEvent]:
         return [event async for event in self._session.transcript()]
+
+    async def _stop(self, prompts: list[Prompt]) -> None:
+        for prompt in prompts:
+            prompt.cancelled = True
+        try:
+            for turn_id in await self._turns_of(prompts) if prompts else self._found_running:
+                await patiently(partial(self._session.interrupt, turn_id), never)
+        except MidflightError as error:
+            await self._editor.say(f"The turn was not stopped: {error}", "error")
 
     async def _turns_of(self, prompts: list[Prompt]) -> list[str]:
         """One that was cancelled in an outage may be stored, though no reply said so."""

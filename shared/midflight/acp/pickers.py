@@ -7,7 +7,7 @@ from acp import RequestError
 
 from midflight import ApiError, AsyncClient, ReconfigureFailed
 from midflight.acp.editor import Editor, Json
-from midflight.acp.outages import patiently
+from midflight.acp.outages import patiently, will_pass
 from midflight.types import Model, Models, Provider, Reconfigured, Session
 
 _KEYS = {"mode": "permission_mode", "provider": "provider", "model": "model", "effort": "effort"}
@@ -23,7 +23,7 @@ class Pickers:
         self._editor = editor
         self._lock = asyncio.Lock()  # so that an older state is never shown after a newer one
         self._providers: list[Provider] = []
-        self._catalog: tuple[object, Models] | None = None
+        self._catalog: tuple[object, Models | None] | None = None
         self._own_generations: set[int] = set()
         self._title: str | None = None
         self.options: list[Json] = []
@@ -130,8 +130,10 @@ class Pickers:
         if not self._catalog or self._catalog[0] != subject:
             try:
                 listed = await self._client.models(session.provider, session_id=session.id)
-            except ApiError:
-                return None
+            except ApiError as error:
+                if will_pass(error):
+                    raise
+                listed = None  # kept too, or each turn's end would wait for another probe
             self._catalog = subject, listed
         return self._catalog[1]
 
