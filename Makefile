@@ -40,6 +40,8 @@ install: .venv/.installed-dev
 agents:
 	$(NPM_INSTALL) --prefix .agents $(AGENTS)
 	$(NPM_INSTALL) --prefix .agents/types --omit=optional --legacy-peer-deps $(PROTOCOL_TYPES)
+	mkdir -p .agents/typescript && cp examples/typescript/package.json .agents/typescript
+	$(NPM_INSTALL) --prefix .agents/typescript
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "midflight needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12")'

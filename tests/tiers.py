@@ -15,6 +15,7 @@ _SLOW_PATHS = [
     for path in (
         "api/console",
         "api/test_openapi.py",
+        "api/test_typescript.py",
         "api/qwen/test_sdk.py",
         "chaos/test_chaos.py",
         "editors",

@@ -10,6 +10,20 @@ from midflight.types.events import EVENT_DATA, Event
 Schema = dict[str, Any]
 
 _REF = "#/components/schemas/{model}"
+_TEXT = {"type": ["string", "null"]}
+_BLOCK = {
+    "type": "object",
+    "properties": {"type": {"type": "string"}, "text": {"type": "string"}},
+    "required": ["type"],
+    "additionalProperties": True,
+}
+_COMMON_UPDATE_FIELDS = {
+    "content": {
+        "description": "A chunk's content block, or a tool call's list of results.",
+        "anyOf": [_BLOCK, {"type": "array", "items": _BLOCK}, {"type": "null"}],
+    },
+    **dict.fromkeys(("messageId", "toolCallId", "title", "kind", "status"), _TEXT),
+}
 
 
 def event_schemas() -> dict[str, Schema]:
@@ -17,6 +31,7 @@ def event_schemas() -> dict[str, Schema]:
     _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REF)
     schemas: dict[str, Schema] = found["$defs"]
     envelope = schemas["Event"]
+    schemas["Update"]["properties"] |= _COMMON_UPDATE_FIELDS
 
     def variant(name: str, description: str, *required: str, **properties: Schema) -> Schema:
         schemas[name] = {
@@ -54,6 +69,8 @@ def event_schemas() -> dict[str, Schema]:
         "LaterEvent",
         "An event of a type that a later release has added.",
         type={"type": "string", "not": {"enum": list(known)}},
+        # TypeScript cannot rule this variant out by its `type`. With no fields, it hides no others.
+        data={"type": "object"},
         truncated=whole,
     )
     envelope["oneOf"] = [_ref("KnownEvent"), cut, later]
