@@ -14,7 +14,9 @@ from midflight import ApiError, Client
 
 port, *commands = sys.argv[1:]
 # Whole commands, since `make test; rm -r ~` also starts well. Codex names the shell too.
-allowed = commands + [shlex.join(["/bin/bash", "-lc", command]) for command in commands]
+allowed = commands + [
+    shlex.join(["/bin/bash", option, command]) for command in commands for option in ("-c", "-lc")
+]
 webhook = Webhook(os.environ["WEBHOOK_SECRET"])
 client = Client()
 

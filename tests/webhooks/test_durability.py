@@ -2,11 +2,11 @@
 
 import threading
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.operations.scraping import Scrape
+from tests.support.api import ok
 from tests.support.cluster import Cluster, run_midflight
 from tests.support.receiver import Receiver
 from tests.support.waiting import DEADLINE, eventually
@@ -14,12 +14,13 @@ from tests.support.waiting import DEADLINE, eventually
 pytestmark = pytest.mark.slow
 
 SETTINGS = {"WEBHOOK_TIMEOUT_SECONDS": 2, "LEASE_SECONDS": 6}
-SESSIONS, EDITS = 20, 50
+SESSIONS, TURNS = 20, 25
+TOTAL = 2 * SESSIONS * TURNS  # each turn is queued, and then cancelled
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def cluster(request, tmp_path_factory):
-    """Edits of an idle session make events, so it needs no worker."""
+    """Edits and waiting turns make events, so it needs no worker."""
     folder = tmp_path_factory.mktemp("senders")
     with Cluster(folder, request.param, apis=2, workers=0, settings=SETTINGS) as cluster:
         yield cluster
@@ -45,15 +46,16 @@ def edit(api, session, count):
         api.configure(session, env={"N": str(number)})
 
 
+@pytest.mark.timeout(400)
 def test_killing_the_sender_in_the_middle_of_1000_deliveries_loses_none(cluster):
     sender, survivor = cluster.apis
     survivor.kill()  # so that it is known who is sending
     halfway, killed = threading.Event(), threading.Event()
 
-    with Receiver(sender.api, ["config.changed"]) as receiver:
+    with Receiver(sender.api, ["turn.*"]) as receiver:
 
         def reply(_):
-            if len(receiver.accepted) >= SESSIONS * EDITS // 2 and not killed.is_set():
+            if len(receiver.accepted) >= TOTAL // 2 and not killed.is_set():
                 halfway.set()
                 killed.wait(DEADLINE)
                 return 503, {}, b""  # to nobody
@@ -61,8 +63,9 @@ def test_killing_the_sender_in_the_middle_of_1000_deliveries_loses_none(cluster)
 
         receiver.reply = reply
         sessions = [sender.api.create_session("demo") for _ in range(SESSIONS)]
-        with ThreadPoolExecutor(2) as threads:
-            list(threads.map(lambda session: edit(sender.api, session, EDITS), sessions))
+        for session in sessions * TURNS:
+            sender.api.prompt(session)
+        ok(sender.api.post("/v1/interrupts", json={"selector": {"all": True}}))
         assert halfway.wait(DEADLINE)
         in_flight = "SELECT count(*) FROM deliveries WHERE claim IS NOT NULL"
         eventually(lambda: cluster.sql(in_flight)[0][0])
@@ -70,13 +73,13 @@ def test_killing_the_sender_in_the_middle_of_1000_deliveries_loses_none(cluster)
         killed.set()
         receiver.api = survivor.start().api
 
-        receiver.wait_for(SESSIONS * EDITS)
+        receiver.wait_for(TOTAL)
         receiver.wait_idle()
-        numbers = defaultdict(list)
+        told = defaultdict(list)
         for event in receiver.events:
-            numbers[event["session_id"]].append(int(event["data"]["values"]["env"]["N"]))
-        assert numbers == {session["id"]: [*range(EDITS)] for session in sessions}
-        assert len(receiver.deliveries(status="delivered")) == SESSIONS * EDITS
+            told[event.pop("session_id")].append(event)
+        assert told == {session["id"]: survivor.api.events(session) for session in sessions}
+        assert len(receiver.deliveries(status="delivered")) == TOTAL
 
 
 def test_retries_end_and_storage_is_bounded(cluster, restart):
