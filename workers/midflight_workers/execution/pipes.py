@@ -12,6 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
+from midflight_workers.execution.listening import listener
+
 _READ_BYTES = 64 * 1024
 _LARGEST_PIPE_BYTES = 1024 * 1024
 
@@ -20,7 +22,7 @@ class Output:
     """Passes on what the child writes. An empty chunk is the end."""
 
     def __init__(self, pipe: IO[bytes], on_data: Callable[[bytes], None]) -> None:
-        self._loop = asyncio.get_running_loop()
+        self._listener = listener()
         self._pipe = pipe
         self._on_data = on_data
         os.set_blocking(pipe.fileno(), False)
@@ -28,31 +30,33 @@ class Output:
 
     def resume(self) -> None:
         if not self._pipe.closed:
-            self._loop.add_reader(self._pipe.fileno(), self._read)
+            self._listener.add(self._pipe.fileno(), self._read)
 
     def pause(self) -> None:
         if not self._pipe.closed:
-            self._loop.remove_reader(self._pipe.fileno())
+            self._listener.remove(self._pipe.fileno())
 
     def drain(self) -> None:
         """Read what the pipe holds now. Bounded, since a grandchild may never stop writing."""
         for _ in range(_LARGEST_PIPE_BYTES // _READ_BYTES):
-            if self._pipe.closed or not self._read():
+            if not self._read():
                 return
 
     def close(self) -> None:
         self.pause()
         self._pipe.close()
 
-    def _read(self) -> bool:
+    def _read(self) -> int:
+        if self._pipe.closed:
+            return 0
         try:
             chunk = os.read(self._pipe.fileno(), _READ_BYTES)
         except BlockingIOError:
-            return False
+            return 0
         if not chunk:
             self.close()
         self._on_data(chunk)
-        return True
+        return len(chunk)
 
 
 class Input:

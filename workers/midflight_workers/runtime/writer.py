@@ -3,9 +3,6 @@
 Each write locks its session's row and checks the owner and the epoch, so a worker that has lost a
 session cannot change it. While the database is away, writes wait and are tried again. A write that
 cannot succeed is refused, with everything that follows it in the same queue, and harms no other.
-
-A write that someone waits for is committed at once. Events alone gather for a moment first, if
-others have only just been committed, since a commit costs as much as a dozen events.
 """
 
 import asyncio
@@ -31,7 +28,6 @@ from midflight_workers.session.writes import CONGESTED_BYTES, NotOwner, Operatio
 log = logging.getLogger(__name__)
 
 _MOST_SESSIONS = 100  # in one transaction, which holds all their locks
-_GATHER_SECONDS = 0.01
 _RETRY_SECONDS = 0.2
 _LOCKED_RETRY_SECONDS = 0.002
 
@@ -47,10 +43,10 @@ class _Entry:
 
     def only_updates(self) -> Updates | None:
         """Its events, if they are all that it has and need nothing from the session's row."""
-        step, *others = self.steps
-        if others or isinstance(step, Operation) or self.writes.epoch is None:
+        steps, epoch = self.steps, self.writes.epoch
+        if epoch is None or len(steps) != 1 or isinstance(drafts := steps[0], Operation):
             return None
-        return Updates(self.writes.epoch, step) if {d[0] for d in step} == {UPDATE} else None
+        return Updates(epoch, drafts) if {draft[0] for draft in drafts} == {UPDATE} else None
 
 
 class Writer:
@@ -65,9 +61,7 @@ class Writer:
         self._refused: WeakKeyDictionary[WriteQueue, WriteRefused] = WeakKeyDictionary()
         self._locked_out_since: dict[WriteQueue, float] = {}
         self._trying_since: float | None = None
-        self._due = asyncio.Event()
-        self._gathering: asyncio.Handle | None = None
-        self._gather_until = 0.0
+        self._has_work = asyncio.Event()
         self._stopped = False
 
     @property
@@ -75,23 +69,15 @@ class Writer:
         """How long it has had writes, and the database has taken none."""
         return time.monotonic() - self._trying_since if self._trying_since else 0
 
-    def schedule(self, writes: WriteQueue, at_once: bool) -> None:
+    def schedule(self, writes: WriteQueue) -> None:
         self._scheduled[writes] = None
-        if at_once:
-            self._due.set()
-        elif not self._gathering:
-            delay = self._gather_until - time.monotonic()
-            self._gathering = asyncio.get_running_loop().call_later(delay, self._end_gathering)
-
-    def _end_gathering(self) -> None:
-        self._gather_until = time.monotonic() + _GATHER_SECONDS
-        self._due.set()
+        self._has_work.set()
 
     async def run(self) -> NoReturn:
         loop = asyncio.get_running_loop()
         try:
             while True:
-                await self._due.wait()
+                await self._has_work.wait()
                 if not (entries := self._take()):
                     continue
                 self._trying_since = self._trying_since or time.monotonic()
@@ -114,13 +100,10 @@ class Writer:
             writes.steps, writes.waiting_bytes = [], 0
             if entry.error:
                 _answer(entry)
-            elif entry.steps:
+            else:
                 entries.append(entry)
         if not self._scheduled:
-            self._due.clear()
-            if self._gathering:
-                self._gathering.cancel()
-            self._gathering = None
+            self._has_work.clear()
         return entries
 
     def _settle(self, entry: _Entry) -> None:
@@ -131,7 +114,7 @@ class Writer:
             if time.monotonic() - since < self._node.settings.lease_seconds:
                 self._locked_out_since[writes] = since
                 writes.steps[:0] = entry.steps
-                self.schedule(writes, at_once=True)
+                self.schedule(writes)
                 return
             entry.error = WriteRefused("another client keeps the session's row locked")
         if isinstance(entry.error, WriteRefused):

@@ -29,8 +29,7 @@ Step = Operation | list[Draft]
 class WriteQueue:
     """One session's way into SQL. Its events and operations are committed in the order given."""
 
-    def __init__(self, schedule: Callable[["WriteQueue", bool], None], session_id: str) -> None:
-        """`schedule` is told whether the queue should be committed at once."""
+    def __init__(self, schedule: Callable[["WriteQueue"], None], session_id: str) -> None:
         self.session_id = session_id
         self.epoch: int | None = None  # learnt from the first write
         self.steps: list[Step] = []
@@ -44,18 +43,15 @@ class WriteQueue:
         if self.steps and isinstance(last := self.steps[-1], list):
             last.append(draft)
         else:
-            self.steps.append([draft])
-            self._schedule(self, False)
+            self._add([draft])
         self.waiting_bytes += len(draft[2])
         if self.waiting_bytes > CONGESTED_BYTES:
             self.has_room.clear()
-            self.hurry()
 
     def run(self, work: Callable[[Tx, SessionRow], Value]) -> asyncio.Future[Value]:
         """`work` runs on the writer's thread, perhaps twice, so must touch only its arguments."""
         operation = Operation(work, asyncio.get_running_loop().create_future())
-        self.steps.append(operation)
-        self.hurry()
+        self._add(operation)
         return operation.result
 
     def post(self, work: Callable[[Tx, SessionRow], object]) -> None:
@@ -77,4 +73,8 @@ class WriteQueue:
 
     def hurry(self) -> None:
         if self.steps:
-            self._schedule(self, True)
+            self._schedule(self)
+
+    def _add(self, step: Step) -> None:
+        self.steps.append(step)
+        self._schedule(self)
