@@ -1,18 +1,22 @@
 """The unit of work, in process, on SQLite, on PostgreSQL, and through a pooler."""
 
 import asyncio
+import os
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
-from sqlalchemy import delete, exc, select, text, update
+from sqlalchemy import delete, exc, insert, select, text, update
 
 from midflight_shared.errors import DatabaseUnavailable, StartupError
 from midflight_shared.settings import Settings
 from midflight_shared.store.database import Database
 from midflight_shared.store.engine import WriteInRead, is_sqlite
 from midflight_shared.store.migrate import upgrade
+from midflight_shared.store.rows import columns_of
+from midflight_shared.store.tables.logs import EVENTS
 from midflight_shared.store.tables.sessions import SESSIONS, TOMBSTONES, SessionRow
 from tests.support.cluster import run_sql
 from tests.support.servers import PgBouncer, shared_postgres
@@ -121,6 +125,44 @@ def test_a_change_made_in_place_is_saved_however_deep(database, find):
     assert (after.labels, after.config) == ({"team": "x"}, {"tools": ["Bash"]})
     assert (after.pending_jobs, after.edits) == (["job"], 1)
     assert stored(database, "b").config == {"tools": []}
+
+
+def test_a_prepared_statement_writes_and_reads_what_sqlalchemy_does(database):
+    row = {"provider": "demo", "created_by": "é", "created_at": 1.5, "own_workspace": "/"}
+    row |= {"labels": {"nul": "\x00"}, "has_slot": True, "last_event_id": 2**40}
+
+    def insert_both_ways(tx):
+        tx.connection.execute(insert(SESSIONS), {**row, "id": "plain"})
+        tx.insert(SESSIONS, {**row, "id": "prepared"})
+
+    def read_both_ways(tx):
+        plain = tx.connection.execute(select(SESSIONS).where(SESSIONS.c.id == "plain")).one()
+        return {**plain._asdict(), "id": "prepared"}, columns_of(tx.session("prepared"))
+
+    write(database, insert_both_ways)
+
+    plain, ours = read(database, read_both_ways)
+    assert repr(ours) == repr(plain)
+
+
+def test_a_prepared_statement_fails_as_any_other_and_quotes_no_value(database):
+    row = {"session_id": "twice", "first_id": 1, "last_id": 1, "frames": b"private"}
+
+    with pytest.raises(exc.IntegrityError) as failure:
+        write(database, lambda tx: tx.insert(EVENTS, row, row))
+
+    assert "private" not in str(failure.value)
+    assert read(database, lambda tx: tx.connection.execute(select(EVENTS)).all()) == []
+
+
+def test_work_on_a_connection_that_has_died_is_run_again(server):
+    def descriptor(tx):
+        return tx.connection.connection.driver_connection.fileno()
+
+    for work in (read, write):
+        with socket.socket(fileno=os.dup(read(server, descriptor))) as ours:
+            ours.shutdown(socket.SHUT_RDWR)
+        assert work(server, lambda tx: tx.session("a")).id == "a"
 
 
 def test_a_change_after_an_early_save_is_saved_too(database):

@@ -18,6 +18,7 @@ from midflight_shared.node import Node
 from midflight_shared.rules.catalog import CATALOG_KEYS, catalog_problems
 from midflight_shared.rules.providers.traits import Catalog
 from midflight_shared.rules.secret_references import secret_uses
+from midflight_shared.store.prepared import prepared
 from midflight_shared.store.tables.cluster import CATALOGS, CatalogRow
 from midflight_shared.store.tables.fleet import SECRETS
 from midflight_shared.store.unit import Tx
@@ -25,8 +26,11 @@ from midflight_shared.store.unit import Tx
 # Some programs list nothing until they have a key, and two keys need not see the same models.
 _CREDENTIAL_KEYS = ("api_key", "env")
 
-_CATALOG = select(CATALOGS).where(
-    CATALOGS.c.provider == bindparam("provider"), CATALOGS.c.credential == bindparam("credential")
+_CATALOG = prepared(
+    select(CATALOGS).where(
+        CATALOGS.c.provider == bindparam("provider"),
+        CATALOGS.c.credential == bindparam("credential"),
+    )
 )
 _VERSION = select(SECRETS.c.version).where(SECRETS.c.name == bindparam("name"))
 

@@ -12,14 +12,15 @@ from midflight_shared.encoding import encode
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.node import Node
 from midflight_shared.rules.verdicts import Verdict
-from midflight_shared.store.rows import columns_of
+from midflight_shared.store.prepared import prepared
+from midflight_shared.store.rows import columns_of, row_from
 from midflight_shared.store.tables.cluster import JOBS, JobRow
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
 _POLL_SECONDS = 0.5
 _JOB = select(JOBS).where(JOBS.c.id == bindparam("id"))
-_FINISH = (
+_FINISH = prepared(
     update(JOBS)
     .where(JOBS.c.id == bindparam("_id"), JOBS.c.result.is_(None))
     .returning(JOBS.c.created_at, JOBS.c.kind, JOBS.c.trace)
@@ -38,17 +39,17 @@ def task_name(kind: str) -> str:
 
 
 def add_job(tx: Tx, node: Node, kind: str, worker_id: str, **arguments: Any) -> JobRow:
-    job = JobRow(
-        id=node.results.new_job_id(),
-        kind=kind,
-        worker_id=worker_id,
-        arguments=arguments,
-        result=None,
-        created_at=tx.now,
-        trace=tracing.current(),
-    )
-    tx.insert_at_commit(JOBS, columns_of(job))
-    return job
+    job = {
+        "id": node.results.new_job_id(),
+        "kind": kind,
+        "worker_id": worker_id,
+        "arguments": arguments,
+        "result": None,
+        "created_at": tx.now,
+        "trace": tracing.current(),
+    }
+    tx.insert_at_commit(JOBS, job)
+    return row_from(JobRow, job)
 
 
 def announce_job(tx: Tx, node: Node, kind: str, worker_id: str, **arguments: Any) -> JobRow:
@@ -73,7 +74,7 @@ def finish_job(
     tx: Tx, job_id: str, worker_name: str | None, result: Result, hint: Result | None = None
 ) -> None:
     """A result with an `error` is a failure. `hint` joins it on pub/sub only, to save a read."""
-    job = tx.connection.execute(_FINISH, {"_id": job_id, "result": result}).first()
+    job = tx.first(JobRow, _FINISH, _id=job_id, result=result)
     if job is None:
         return
     runtime, cause = tx.now - job.created_at, None

@@ -8,19 +8,21 @@ Mode = Literal["read_only", "ask", "accept_edits", "auto", "full_access"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 DEFAULT_MODE = "ask"
 LOOSEST_MODE = MODES[-1]
+_RANKS: dict[str | None, int] = {mode: place for place, mode in enumerate(MODES)}
 
 
 def rank(mode: str | None) -> int:
     """A mode that we cannot place counts as looser than any, so that it is always tightened."""
-    return next((place for place, known in enumerate(MODES) if known == mode), len(MODES))
+    return _RANKS.get(mode, len(MODES))
 
 
 def tightest(*modes: str | None) -> str:
-    return min((mode for mode in (*modes, LOOSEST_MODE) if mode), key=rank)
+    return min(filter(None, (*modes, LOOSEST_MODE)), key=rank)
 
 
 def loosest_within(limit: str, offered: Iterable[str]) -> str | None:
-    return max((mode for mode in offered if rank(mode) <= rank(limit)), key=rank, default=None)
+    most = rank(limit)
+    return max([mode for mode in offered if rank(mode) <= most], key=rank, default=None)
 
 
 def canonical_mode(spelling: str, spellings: Mapping[str, str]) -> str | None:

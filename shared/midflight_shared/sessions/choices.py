@@ -16,14 +16,17 @@ from midflight_shared.rules.switching import Layer, why_tools_would_return
 from midflight_shared.sessions.conversations import chosen_provider, first_provider
 from midflight_shared.sessions.limits import limits_of, why_barred
 from midflight_shared.sessions.pricing import why_unpriced
+from midflight_shared.store.prepared import prepared
 from midflight_shared.store.tables.fleet import AGENTS, SECRETS, AgentRow, SecretRow
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 
 Problem = tuple[str, str]  # the key that keeps turns from running, and why
 
-AGENT = select(AGENTS).where(AGENTS.c.name == bindparam("name"))
-SECRET = select(SECRETS).where(SECRETS.c.name == bindparam("name"), SECRETS.c.sealed.is_not(None))
+AGENT = prepared(select(AGENTS).where(AGENTS.c.name == bindparam("name")))
+SECRET = prepared(
+    select(SECRETS).where(SECRETS.c.name == bindparam("name"), SECRETS.c.sealed.is_not(None))
+)
 
 
 def agent_named(tx: Tx, name: str) -> AgentRow | None:

@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, delete, select
 from midflight.types import Usage
 from midflight_shared.rules.usage import add_usage
 from midflight_shared.sessions.budgets import count_against_budgets
+from midflight_shared.store.prepared import prepared, run
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.tables.usage import DAY_SECONDS, USAGE_DAYS, USAGE_LINES
 from midflight_shared.store.unit import Tx
@@ -19,7 +20,7 @@ from midflight_shared.store.unit import Tx
 Line = dict[str, Any]
 
 _IS_OPEN = (USAGE_LINES.c.session_id == bindparam("id")) & (USAGE_LINES.c.turn_id == "")
-_TAKE_OPEN = delete(USAGE_LINES).where(_IS_OPEN).returning(USAGE_LINES)
+_TAKE_OPEN = prepared(delete(USAGE_LINES).where(_IS_OPEN).returning(USAGE_LINES))
 _UNPRICED = select(USAGE_LINES.c.model).where(_IS_OPEN, USAGE_LINES.c.cost_usd.is_(None))
 _DAY_KEY = USAGE_DAYS.primary_key.columns.keys()
 _AMOUNTS = ("turns", *Usage.model_fields)
@@ -81,7 +82,8 @@ def _line_for(lines: list[Line], session: SessionRow, provider: str, model: str 
 
 
 def _take_open(tx: Tx, session: SessionRow) -> list[Line]:
-    lines = [dict(row) for row in tx.connection.execute(_TAKE_OPEN, {"id": session.id}).mappings()]
+    fields, rows, _ = run(tx.connection, _TAKE_OPEN, {"id": session.id})
+    lines = [dict(zip(fields, row, strict=True)) for row in rows]
     for line in lines:
         _add_to_day(tx, line, sign=-1)
     return lines

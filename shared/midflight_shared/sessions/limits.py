@@ -11,6 +11,7 @@ from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.rules.allowed_models import AllowedModels, aliases_in
 from midflight_shared.rules.limits import Limits
 from midflight_shared.rules.providers.traits import Catalog
+from midflight_shared.store.prepared import prepared
 from midflight_shared.store.tables.cluster import CATALOGS
 from midflight_shared.store.tables.fleet import CLUSTER, TEAMS, ClusterRow, LimitColumns, TeamRow
 from midflight_shared.store.tables.sessions import SessionRow
@@ -18,8 +19,8 @@ from midflight_shared.store.unit import Tx
 
 Kind = Literal["agents", "repositories"]
 
-_POLICY = select(*(CLUSTER.c[name] for name in LimitColumns.model_fields))
-TEAM = select(TEAMS).where(TEAMS.c.name == bindparam("name"))
+_POLICY = prepared(select(*(CLUSTER.c[name] for name in LimitColumns.model_fields)))
+TEAM = prepared(select(TEAMS).where(TEAMS.c.name == bindparam("name")))
 # Even a stale catalog knows the aliases. The session's own credential has the last word.
 _CATALOGS = (
     select(CATALOGS.c.catalog)

@@ -11,6 +11,7 @@ from midflight_shared.sessions.ledger import close_lines
 from midflight_shared.sessions.replies import Reply
 from midflight_shared.sessions.spans import trace_turn
 from midflight_shared.sessions.steers import drop_steers
+from midflight_shared.store.prepared import prepared, run
 from midflight_shared.store.rows import copy_of
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.tables.turns import APPROVALS, TURNS, ApprovalRow, TurnRow
@@ -29,9 +30,11 @@ _QUEUED_TURNS = (
     .where(TURNS.c.session_id == bindparam("session_id"), text("status = 'queued'"))
     .order_by(TURNS.c.position)
 )
-_NEXT_TURN = _QUEUED_TURNS.limit(1)
-_NEXT_TURN_WITH_PROMPT = _NEXT_TURN.add_columns(TURNS.c.output_schema, TURNS.c.prompt)
-MOVE_TURN = update(TURNS).where(TURNS.c.id == bindparam("_id"), TURNS.c.status == bindparam("_was"))
+_NEXT_TURN = prepared(_QUEUED_TURNS.limit(1))
+_NEXT_TURN_WITH_PROMPT = prepared(_NEXT_TURN.add_columns(TURNS.c.output_schema, TURNS.c.prompt))
+MOVE_TURN = prepared(
+    update(TURNS).where(TURNS.c.id == bindparam("_id"), TURNS.c.status == bindparam("_was"))
+)
 _PENDING = select(APPROVALS).where(
     APPROVALS.c.session_id == bindparam("session_id"), APPROVALS.c.decision.is_(None)
 )
@@ -59,7 +62,7 @@ def move_turn(tx: Tx, turn: TurnRow, status: TurnStatus, **columns: object) -> T
     """Returns the moved turn. `turn` stays as it was, for a transaction that is tried again."""
     check_move(turn.status, status)
     values = {"_id": turn.id, "_was": turn.status, "status": status.value, **columns}
-    if tx.connection.execute(MOVE_TURN, values).rowcount != 1:
+    if run(tx.connection, MOVE_TURN, values).changed != 1:
         raise LookupError(f"turn {turn.id} is no longer {turn.status}")
     return copy_of(turn, status=status, **columns)
 

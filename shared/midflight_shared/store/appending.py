@@ -6,17 +6,19 @@ may come this way, since webhooks would miss it.
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, text
+from sqlalchemy import text
 
 from midflight_shared.bus.messages import events_channel
 from midflight_shared.encoding import encode
 from midflight_shared.store.engine import is_sqlite
 from midflight_shared.store.frames import Batch, Draft, frame
+from midflight_shared.store.prepared import prepared, run
 from midflight_shared.store.unit import Tx
 
 # `added` maps a session's id to its epoch and its number of new events. One statement locks the
 # rows, checks their owner, and takes ids for the events.
-_NUMBER_ON_SQLITE = text("""
+_NUMBER_ON_SQLITE = prepared(
+    text("""
     UPDATE sessions
     SET last_event_id = last_event_id + json_extract(added.value, '$[1]'), write_mark = :mark
     FROM json_each(:added) AS added
@@ -24,7 +26,9 @@ _NUMBER_ON_SQLITE = text("""
         AND +worker_id = :worker_id -- the plus keeps SQLite from going through all that it owns
     RETURNING id, last_event_id
 """)
-_NUMBER_ON_POSTGRESQL = text("""
+)
+_NUMBER_ON_POSTGRESQL = prepared(
+    text("""
     UPDATE sessions SET last_event_id = last_event_id + CAST(added.value ->> 1 AS integer),
         write_mark = :mark
     FROM json_each(CAST(:added AS json)) AS added
@@ -36,6 +40,7 @@ _NUMBER_ON_POSTGRESQL = text("""
     )
     RETURNING id, last_event_id
 """)
+)
 _INSERT = "INSERT INTO events (session_id, first_id, last_id, frames) "
 _INSERT_ON_SQLITE = _INSERT + "VALUES (?, ?, ?, ?)"
 _INSERT_ON_POSTGRESQL = (
@@ -58,19 +63,19 @@ def append_updates(tx: Tx, worker_id: str, mark: str, updates: dict[str, Updates
     added = {id_: (epoch, len(drafts)) for id_, (epoch, drafts) in updates.items()}
     number = _NUMBER_ON_SQLITE if is_sqlite(tx.connection) else _NUMBER_ON_POSTGRESQL
     values = {"added": encode(added).decode(), "worker_id": worker_id, "mark": mark}
-    last_ids = tx.connection.execute(number, values).all()
+    last_ids = run(tx.connection, number, values).values
     now = tx.now
     batches = {id_: frame(updates[id_].drafts, last_id, now) for id_, last_id in last_ids}
     if batches:
-        _insert(tx.connection, batches)
+        _insert(tx, batches)
     tx.outbox.published += [(events_channel(id_), batch.pack()) for id_, batch in batches.items()]
     return set(batches)
 
 
-def _insert(connection: Connection, batches: dict[str, Batch]) -> None:
+def _insert(tx: Tx, batches: dict[str, Batch]) -> None:
     rows = [(session_id, *batch) for session_id, batch in batches.items()]
-    if is_sqlite(connection):
-        connection.exec_driver_sql(_INSERT_ON_SQLITE, rows)
+    if is_sqlite(tx.connection):
+        tx.connection.exec_driver_sql(_INSERT_ON_SQLITE, rows)
     else:
         columns = tuple(map(list, zip(*rows, strict=True)))
-        connection.exec_driver_sql(_INSERT_ON_POSTGRESQL, columns)
+        tx.connection.exec_driver_sql(_INSERT_ON_POSTGRESQL, columns)

@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from sqlalchemy import Connection, exc
+from sqlalchemy import Connection, exc, text
 
 from midflight_shared.bus.messages import Outbox
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.settings import Settings
-from midflight_shared.store.engine import OUTAGES, begin, cause_of, is_sqlite, make_engine
+from midflight_shared.store.engine import OUTAGES, cause_of, is_sqlite, make_engine
+from midflight_shared.store.prepared import prepared, run
 from midflight_shared.store.unit import Tx
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ class Database:
         self._closed = False
         self._idle: list[Connection] = []
         self.engine = make_engine(settings, self._timeout)
+        self._begin = prepared(text(self.engine.get_execution_options()["begin"]))
         self.threads = ThreadPoolExecutor(threads, thread_name_prefix="sql")
 
     async def read(self, work: Work[Value]) -> Value:
@@ -65,7 +67,8 @@ class Database:
                 if connection.get_execution_options().get("writing") is not writing:
                     connection.execution_options(writing=writing)
                 if writing:
-                    begin(connection)
+                    connection.begin()
+                    run(connection, self._begin)
                 yield Tx(connection, self._settings, writing=writing)
         finally:
             if exclusive:

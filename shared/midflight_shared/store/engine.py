@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -70,7 +71,7 @@ def make_engine(settings: Settings, timeout: float | None = None) -> Engine:
     else:
         _set_up_postgresql(engine, timeout, settings)
     for execution in ("do_execute", "do_executemany", "do_execute_no_params"):
-        event.listen(engine, execution, _refuse_write_in_read)
+        event.listen(engine, execution, _check_statement)
     return engine
 
 
@@ -111,12 +112,16 @@ def _milliseconds(seconds: float) -> int:
     return math.ceil(seconds * 1000)
 
 
-def _refuse_write_in_read(_cursor: Any, statement: str, *rest: Any) -> None:
+def _check_statement(_cursor: Any, statement: str, *rest: Any) -> None:
+    refuse_write_in_read(statement, rest[-1].execution_options)
+
+
+def refuse_write_in_read(statement: str, options: Mapping[str, Any]) -> None:
     """`Database` marks a read with the execution option `writing=False`.
 
     PostgreSQL's own `READ ONLY` would cost two more round trips, or leak through a pooler.
     """
-    if not _is_query(statement) and rest[-1].execution_options.get("writing") is False:
+    if options.get("writing") is False and not _is_query(statement):
         raise WriteInRead(statement)
 
 

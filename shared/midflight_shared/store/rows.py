@@ -1,12 +1,12 @@
 """Rows as models, and what has changed in one since it was read."""
 
-from collections.abc import Callable, Iterable, Mapping
+from abc import ABCMeta
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
 import orjson
 from sqlalchemy import Row, Table
-from sqlalchemy.orm import class_mapper
 from sqlmodel import SQLModel
 
 from midflight_shared.encoding import encode
@@ -16,15 +16,23 @@ Model = TypeVar("Model", bound=SQLModel)
 
 
 def row_from(model: type[Model], values: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Model:
-    """A model from values that we wrote, made as the ORM does: in 6 µs, not 180."""
-    made: Model = _maker(model)()
+    """A model from values that we wrote, which need no validation. A column left out is None."""
+    plain = _plain(model)
+    made: Model = plain.__new__(plain)
     vars(made).update(values)
     return made
 
 
 @cache
-def _maker(model: type[SQLModel]) -> Callable[[], Any]:
-    return class_mapper(model).class_manager.new_instance
+def _plain(model: type[Model]) -> type[Model]:
+    """A subclass whose columns are ordinary attributes, since no ORM session ever watches them.
+
+    It is made past SQLModel's metaclass, which would put the ORM's hooks back.
+    """
+    if model.__setattr__ is object.__setattr__:
+        return model
+    body = {**dict.fromkeys(model.model_fields), "__setattr__": object.__setattr__}
+    return ABCMeta.__new__(type(model), model.__name__, (model,), body)
 
 
 def load(model: type[Model], row: Row[Any]) -> Model:
@@ -33,7 +41,7 @@ def load(model: type[Model], row: Row[Any]) -> Model:
 
 def columns_of(row: SQLModel) -> dict[str, Any]:
     columns = dict(vars(row))
-    del columns["_sa_instance_state"]
+    columns.pop("_sa_instance_state", None)  # only a row from its constructor has one
     return columns
 
 

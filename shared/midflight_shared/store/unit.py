@@ -23,7 +23,8 @@ from midflight_shared.settings import Settings
 from midflight_shared.store.deliveries import ANY_WEBHOOK, queue_session_events
 from midflight_shared.store.engine import database_time
 from midflight_shared.store.frames import Draft, encode_data, frame
-from midflight_shared.store.rows import Model, Tracked, columns_of, load, row_from
+from midflight_shared.store.prepared import prepared, run
+from midflight_shared.store.rows import Model, Tracked, columns_of, row_from
 from midflight_shared.store.tables.logs import EVENTS
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.totals import add_to_totals
@@ -45,11 +46,11 @@ def _locking(sessions: Select[Any]) -> dict[bool, Executable]:
     }
 
 
-_NOW = select(database_time())
+_NOW = prepared(select(database_time()))
 _COLUMNS = SESSIONS.c.keys()
-_ONE = select(SESSIONS).where(SESSIONS.c.id == bindparam("id"))
-# A list of ids has its SQL rendered anew each time: 99 µs, against 47 for one id.
-_LOCK_ONE = _locking(_ONE)
+_ONE = prepared(select(SESSIONS).where(SESSIONS.c.id == bindparam("id")))
+# A list of ids has its SQL rendered anew each time, so only this one can be prepared.
+_LOCK_ONE = {skip: prepared(lock) for skip, lock in _locking(_ONE).items()}
 _LOCK_MANY = _locking(
     select(SESSIONS)
     .where(SESSIONS.c.id.in_(bindparam("ids", expanding=True)))
@@ -85,7 +86,7 @@ class Tx:
         Locking a session moves it on, past every time that the lock's earlier holders saw.
         """
         if self._now is None:
-            self._now = self.connection.execute(_NOW).scalar_one()
+            [[self._now]] = run(self.connection, _NOW).values
         return self._now
 
     def new_id(self, kind: str) -> str:
@@ -93,11 +94,12 @@ class Tx:
         return ordered_id(kind, self.now)
 
     def first(self, model: type[Model], statement: Executable, **values: Any) -> Model | None:
-        row = self.connection.execute(statement, values).first()
-        return None if row is None else self.track(load(model, row))
+        fields, rows, _ = run(self.connection, statement, values)
+        return self.track(row_from(model, zip(fields, rows[0], strict=True))) if rows else None
 
     def all(self, model: type[Model], statement: Executable, **values: Any) -> list[Model]:
-        return [self.track(load(model, row)) for row in self.connection.execute(statement, values)]
+        fields, rows, _ = run(self.connection, statement, values)
+        return [self.track(row_from(model, zip(fields, row, strict=True))) for row in rows]
 
     def track(self, row: Model) -> Model:
         if self.writing:
@@ -107,7 +109,7 @@ class Tx:
     def insert(self, table: Table, *rows: SQLModel | dict[str, Any]) -> None:
         if rows:
             values = [row if isinstance(row, dict) else columns_of(self.track(row)) for row in rows]
-            self.connection.execute(_insert_into(table), values)
+            run(self.connection, _insert_into(table), *values)
 
     def insert_at_commit(self, table: Table, row: dict[str, Any]) -> None:
         """For rows that this transaction does not read back: 50 take 0.25 ms, and not 1.3."""
@@ -134,21 +136,21 @@ class Tx:
         if session_id not in self._sessions:
             if self.writing:
                 self.lock([session_id])
-            elif values := self.connection.execute(_ONE, {"id": session_id}).first():
-                self._sessions[session_id] = _session_from(values)
+            elif found := run(self.connection, _ONE, {"id": session_id}).values:
+                self._sessions[session_id] = _session_from(found[0])
         return self._sessions.get(session_id)
 
     def session_exists(self, session_id: str) -> bool:
-        return self.connection.execute(_ONE, {"id": session_id}).first() is not None
+        return bool(run(self.connection, _ONE, {"id": session_id}).values)
 
     def lock(self, ids: Iterable[str], *, skip_locked: bool = False) -> list[SessionRow]:
         ids = list(ids)
         if len(ids) == 1:
-            found = self.connection.execute(_LOCK_ONE[skip_locked], {"id": ids[0]})
+            found = run(self.connection, _LOCK_ONE[skip_locked], {"id": ids[0]})
         else:
-            found = self.connection.execute(_LOCK_MANY[skip_locked], {"ids": ids})
+            found = run(self.connection, _LOCK_MANY[skip_locked], {"ids": ids})
         locked = []
-        for *values, self._now, self._any_webhook in found.all():
+        for *values, self._now, self._any_webhook in found.values:
             session = _session_from(values)
             if session.id not in self._sessions:
                 self._sessions[session.id] = self.track(session)
@@ -161,7 +163,7 @@ class Tx:
 
     def append(self, session: SessionRow, drafts: list[Draft]) -> None:
         self._drafts[session.id] += drafts
-        vars(session)["last_event_id"] += len(drafts)  # 0.4 µs, and 3 as an attribute
+        session.last_event_id += len(drafts)
 
     def wake(self, session: SessionRow, task: str = WAKE, job_id: str | None = None) -> None:
         """Have the session's owner look at it. With no owner, there is nobody to tell."""
@@ -201,7 +203,7 @@ class Tx:
                 key = {f"_{name}": getattr(tracked.row, name) for name in _key_of(table)}
                 alike[table, tuple(changes)].append(key | changes)
         for (table, _), values in alike.items():
-            self.connection.execute(_update_by_key(table), values)
+            run(self.connection, _update_by_key(table), *values)
 
 
 def _session_from(values: Iterable[Any]) -> SessionRow:
@@ -210,8 +212,7 @@ def _session_from(values: Iterable[Any]) -> SessionRow:
 
 @cache
 def _insert_into(table: Table) -> Executable:
-    """Kept, since an insert then takes 23 µs and not 37."""
-    return insert(table)
+    return prepared(insert(table).inline())
 
 
 @cache
@@ -221,7 +222,8 @@ def _key_of(table: Table) -> list[str]:
 
 @cache
 def _update_by_key(table: Table) -> Executable:
-    return update(table).where(*(key == bindparam(f"_{key.name}") for key in table.primary_key))
+    by_key = (key == bindparam(f"_{key.name}") for key in table.primary_key)
+    return prepared(update(table).where(*by_key))
 
 
 def _update_summary(session: SessionRow) -> bool:

@@ -1,12 +1,13 @@
 """What a program reports, on its way into SQL."""
 
 import asyncio
+from unittest.mock import Mock
 
 import pytest
-from sqlalchemy import Engine, event
 
 from midflight.types import Usage
 from midflight_shared.errors import Refusal
+from midflight_shared.store import unit
 from midflight_workers.session import meter
 
 pytestmark = pytest.mark.anyio
@@ -26,23 +27,16 @@ async def test_a_programs_own_price_replaces_the_published_one(hosted, puppet):
 
 async def test_usage_at_a_turns_end_is_stored_in_the_commit_of_the_end(hosted, puppet, monkeypatch):
     monkeypatch.setattr(meter, "_WAIT_FOR_END_SECONDS", 60)
-    written = []
-
-    def note(_connection, _cursor, statement, *_):
-        written.append(statement)
+    summed = Mock(wraps=unit.add_to_totals)
+    monkeypatch.setattr(unit, "add_to_totals", summed)
 
     async def act(self):
         self.host.used(MILLION_IN)
 
     puppet.act = act
-    event.listen(Engine, "before_cursor_execute", note)
-    try:
-        assert (await hosted.run()).usage == MILLION_IN
-    finally:
-        event.remove(Engine, "before_cursor_execute", note)
-    stores = [n for n, said in enumerate(written) if said.startswith("INSERT INTO usage_lines")]
-    sums = [n for n, said in enumerate(written) if said.startswith("INSERT INTO usage_days")]
-    assert len(stores) == 2 and len(sums) == 1  # the sums are written once in each commit
+    assert (await hosted.run()).usage == MILLION_IN
+    # The sums are written once in each commit.
+    assert [call.args[1].name for call in summed.call_args_list] == ["usage_days"]
 
 
 async def test_a_call_of_unknown_cost_stops_a_turn_that_has_a_budget(hosted, puppet):

@@ -72,6 +72,8 @@ class MaskedProvider:
     async def start(self) -> None:
         await self._answer(self._provider.start())
         self._masker = self._current_masker()
+        if not self._masker:
+            self._host.mask_no_updates()
 
     async def apply(self, changes: Config) -> None:
         self._asked_for.update(changes)
@@ -133,12 +135,14 @@ class MaskingHost:
 
     def __init__(self, host: Host, masker: Callable[[], Masker]) -> None:
         self.updates = UpdateMasker(masker, host.update)
+        self.update: Callable[[Json], None] = self.updates.add
         self._host = host
         self._masker = masker
         self._message_id: str | None = None
 
-    def update(self, update: Json) -> None:
-        self.updates.add(update)
+    def mask_no_updates(self) -> None:
+        """For a process that is known to have no secret."""
+        self.update = self._host.update
 
     def begin_message(self, message_id: str) -> None:
         if message_id != self._message_id:

@@ -37,7 +37,11 @@ class UpdateMasker:
         text = chunk_text(update) if kind in (MESSAGE_CHUNK, THOUGHT_CHUNK) else None
         if not text:
             self._pass_on(masker.mask(update))
-        elif safe := self._hold_back_tail(masker, str(kind), text):
+        elif not (safe := self._hold_back_tail(masker, str(kind), text)):
+            return
+        elif update == chunk_of(str(kind), text):  # the usual chunk has nothing else to mask
+            self._pass_on(chunk_of(str(kind), safe))
+        else:
             masked = masker.mask({**update, "content": {**update["content"], "text": ""}})
             masked["content"]["text"] = safe
             self._pass_on(masked)

@@ -70,13 +70,14 @@ class Process:
             writes, settings.file.prices, session.provider, self.model, poke
         )
         self.confinement = Confinement(session.config, self.transcript, meter, writes, node.vault)
+        self._history_is_due = asyncio.Event()
         self.host = SessionHost(
             writes,
             self.transcript,
             self.approvals,
             meter,
             session.config,
-            on_update=self.note_activity,
+            on_update=self._history_is_due.set,
             on_change=poke,
         )
         self._for_worker = {key: session.config.get(key) for key in WORKER_KEYS}
@@ -91,7 +92,6 @@ class Process:
         self._freshness: Freshness | None = None
         self._workspace: Workspace | None = None
         self._history: History | None = None
-        self._history_is_due = asyncio.Event()
         self._history_is_behind = False
         self._resources = AsyncExitStack()
         self._starting = asyncio.create_task(self._start(session), name=f"start {session.id}")

@@ -32,7 +32,7 @@ class ReplyText:
         return self._messages[-1].id if self._messages else None
 
     def add(self, text: str) -> None:
-        if "\udc00" <= text[:1] <= "\udfff" and 0 < self.length <= MOST_CHARACTERS:
+        if "\udc00" <= text < "\ue000" and 0 < self.length <= MOST_CHARACTERS:
             # A JavaScript program can cut an emoji in two. Stored, the halves count as one.
             both = self._text_from(self.length - 1) + text
             text = both.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
