@@ -116,8 +116,11 @@ class Actor:
         """False once the session is released."""
         self._poked.clear()
         began_at, listening = time.monotonic(), len(self._listeners)
+        was_in_turn = bool(self._work.turn)
         await self._clear_away()
-        earlier, view = self.view, await self._read_and_dispatch()
+        # A turn's end seldom finds a new prompt. If it does, the next pass checks the process.
+        expecting = not was_in_turn or bool(self.view and self.view.session.queued_turns)
+        earlier, view = self.view, await self._read_and_dispatch(expecting_turn=expecting)
         reconciled = await self._converge(view)
         outcome = reconciled.outcome(self._work.process, view)
         await self._reporter.record(view, reconciled, outcome, began_at)
@@ -142,9 +145,10 @@ class Actor:
         if self.view and not (self._work.busy or self.draining):
             self.draining = self._launcher.must_leave(self.view.session, served=self._served)
 
-    async def _read_and_dispatch(self) -> View:
+    async def _read_and_dispatch(self, *, expecting_turn: bool) -> View:
         self._leave_if_asked()
-        work, process, offer = self._work, self._work.process, await self._offer()
+        work, process = self._work, self._work.process
+        offer = await self._offer() if expecting_turn else None
         approvals = process.approvals.waiting if process else []
         read = partial(records.read_and_dispatch, offer=offer, approvals=approvals)
         earlier, view = self.view, await self._writes.run(read)
