@@ -17,7 +17,7 @@ Model = TypeVar("Model", bound=SQLModel)
 
 def row_from(model: type[Model], values: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Model:
     """A model from values that we wrote, which need no validation. A column left out is None."""
-    plain = _plain(model)
+    plain: Any = _plain(model)
     made: Model = plain.__new__(plain)
     vars(made).update(values)
     return made
