@@ -17,6 +17,8 @@ _MOST_ROWS = 2000
 
 def read_backwards(tx: Tx, caller: Caller, session_id: str, before: int | None) -> bytes:
     """A `TranscriptPage` as JSON, made of the events as they are stored."""
+    # Read first, so that a turn which moves on meanwhile is found either here or on the page.
+    unfinished = _unfinished_turns(tx, session_id)
     session = find_session(tx, caller, session_id)
     last_id = min(session.last_event_id, before - 1) if before else session.last_event_id
     lines = _events_up_to(tx, session_id, last_id)
@@ -26,7 +28,7 @@ def read_backwards(tx: Tx, caller: Caller, session_id: str, before: int | None) 
         for event in map(orjson.loads, lines)
         if event["type"] == TurnEnded.event_type
     ]
-    openers = _opener_ids(tx, session_id, [*ended, session.running_turn])
+    openers = _opener_ids(tx, ended + unfinished)
     page = {
         "events": list(map(orjson.Fragment, lines)),
         "openers": [_event(tx, session_id, one) for one in openers if one < first_id],
@@ -81,11 +83,14 @@ def _event(tx: Tx, session_id: str, event_id: int) -> orjson.Fragment:
     return orjson.Fragment(next(event_lines(row.after(event_id - 1))))
 
 
-def _opener_ids(tx: Tx, session_id: str, turn_ids: list[str | None]) -> list[int]:
-    """The `turn.queued` and `turn.started` of these turns, and of all that are queued."""
-    ids = select(*TURNS.c["position", "started_event_id"])
-    # The status is written out so that the partial index applies.
-    queued = ids.where(TURNS.c.session_id == session_id, text("status = 'queued'"))
-    named = ids.where(TURNS.c.id.in_(turn_ids))
-    rows = tx.connection.execute(queued.union(named))
-    return sorted(event_id for row in rows for event_id in row if event_id)
+def _unfinished_turns(tx: Tx, session_id: str) -> list[str]:
+    its = select(TURNS.c.id).where(TURNS.c.session_id == session_id)
+    # The statuses are written out so that their partial indexes apply.
+    queued, running = its.where(text("status = 'queued'")), its.where(text("status = 'running'"))
+    return list(tx.connection.scalars(queued.union_all(running)))
+
+
+def _opener_ids(tx: Tx, turn_ids: list[str]) -> list[int]:
+    """Those of these turns' `turn.queued` and `turn.started` events."""
+    query = select(*TURNS.c["position", "started_event_id"]).where(TURNS.c.id.in_(turn_ids))
+    return sorted(event_id for row in tx.connection.execute(query) for event_id in row if event_id)

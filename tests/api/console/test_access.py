@@ -47,6 +47,7 @@ def test_a_viewer_watches_and_is_offered_no_change(visit, cluster, api):
 
 def test_a_member_is_offered_neither_admin_keys_nor_others_sessions(visit, api, member):
     page = visit(member, f"/sessions/{member.create_session('scripted')['id']}")
+    page.get_by_text("More settings").click()
     expect(button(page, "Edit workspace")).to_be_visible()
     expect(region(page, "MCP servers")).to_contain_text("Admins only")
     expect(region(page, "MCP servers").get_by_role("button")).to_have_count(0)

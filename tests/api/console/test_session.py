@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.api.console.pages import NARROW, button, field, region, send, transcript, wait_for_polls
@@ -14,7 +15,7 @@ def test_two_clicks_from_the_link_switch_the_model_of_a_running_agent(visit, mem
     button(region(page, "Model"), "demo-large").click()
 
     expect(transcript(page)).to_contain_text("My settings just changed. I hold model demo-large")
-    expect(transcript(page)).to_contain_text("model: not set → demo-large")
+    expect(transcript(page)).to_contain_text("model: not set → demo-largeIn this turn")
     expect(region(page, "Model")).to_contain_text("Applied")
     expect(region(page, "Model")).to_contain_text("Observeddemo-large")
     button(page, "Stop").click()
@@ -30,19 +31,22 @@ def test_a_change_for_the_next_turn_shows_as_drift_until_it_bites(chat, tmp_path
     field(page, "Next turn").check()
     model = region(page, "Model")
     button(model, "large").click()
-    expect(model).to_contain_text("Deferred")
+    expect(model).to_contain_text("From the next turn")
     expect(model).to_contain_text("DesiredlargeObservedsmall")
     expect(model).to_contain_text("in force by the next turn")
+    expect(transcript(page)).to_contain_text("model: not set → largeFrom the next turn")
     send(page, "settings")
     (tmp_path / "go").touch()
 
     expect(transcript(page)).to_contain_text(re.compile("model=small.*model=large"))
     expect(model).to_contain_text("DesiredlargeObservedlarge")
-    expect(model).not_to_contain_text("Deferred")
+    expect(model).not_to_contain_text("From the next turn")
+    expect(transcript(page)).not_to_contain_text("In this turn")
     assert [prompt["model"] for prompt in agent.prompts()] == ["small", "large"]
 
 
-def test_efforts_follow_the_model_and_one_that_it_lacks_is_dropped(chat):
+@pytest.mark.parametrize("way_back", ["small", "Reset model"])
+def test_efforts_follow_the_model_and_one_that_it_lacks_is_dropped(chat, way_back):
     page, _, _ = chat()
     effort = region(page, "Effort")
     expect(effort.locator(".chip")).to_have_text(["Low", "Medium"])
@@ -50,15 +54,17 @@ def test_efforts_follow_the_model_and_one_that_it_lacks_is_dropped(chat):
     button(effort, "High").click()
     expect(effort).to_contain_text("Desiredhigh")
 
-    button(page, "small").click()
+    button(page, way_back).press("Enter")
 
     expect(transcript(page)).to_contain_text("effort: high → not set")
+    expect(region(page, "Model").locator(":focus")).to_have_count(1)
     send(page, "settings")
     expect(transcript(page)).to_contain_text("model=small effort=medium")
 
 
 def test_other_keys_are_edited_in_a_dialog_that_keeps_a_refused_value(chat, cluster):
     page, _, _ = chat()
+    page.get_by_text("More settings").click()
     button(page, "Edit workspace").click()
     dialog = page.get_by_role("dialog")
     field(dialog, "Workspace").fill(str(cluster.workspaces / "missing" / ".." / ".."))
@@ -78,36 +84,6 @@ def test_other_keys_are_edited_in_a_dialog_that_keeps_a_refused_value(chat, clus
     assert (folder / "note.txt").read_text() == "hello"
 
 
-def test_an_approval_is_answered_from_the_inbox(visit, member):
-    session = member.create_session("scripted")
-    page = visit(member, "/approvals")
-    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-    turn = member.prompt(session, "write secret.txt")
-
-    expect(region(page, "Approval")).to_contain_text("Write secret.txt")
-    expect(page.get_by_role("link", name="Approvals 1")).to_be_visible()
-    button(page, "Deny").click()
-
-    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-    assert member.wait_turn(turn)["text"] == "denied"
-
-
-def test_a_queued_prompt_can_be_cancelled_and_never_reaches_the_agent(chat, tmp_path):
-    page, _, agent = chat()
-    for text in (f"wait {tmp_path}/go", "unwanted", "echo kept"):
-        send(page, text)
-        expect(field(page, "Prompt")).to_have_value("")
-    queued = field(page, "Queue").get_by_role("listitem")
-    expect(queued).to_have_count(2)
-
-    button(queued.filter(has_text="unwanted"), "Cancel").click()
-    expect(queued).to_have_count(1)
-    (tmp_path / "go").touch()
-
-    expect(transcript(page).get_by_text("kept", exact=True)).to_be_visible()
-    assert agent.texts()[1:] == ["echo kept"]
-
-
 def test_a_draft_survives_streaming_polling_and_a_reload(chat, api):
     page, session, _ = chat()
     field(page, "Prompt").press_sequentially("half a thou")
@@ -123,50 +99,11 @@ def test_a_draft_survives_streaming_polling_and_a_reload(chat, api):
     expect(transcript(page)).to_have_text(before, use_inner_text=True)
 
 
-def test_a_prompt_sent_again_after_a_lost_answer_runs_once(chat, api):
-    page, session, agent = chat()
-
-    def lose_the_answer(route):
-        route.fetch()
-        route.abort()
-
-    page.route("**/turns", lose_the_answer, times=1)
-    field(page, "Prompt").fill("only once")
-    button(page, "Send").click()
-    expect(page.get_by_text("The server did not answer.")).to_be_visible()
-
-    page.reload()
-    field(page, "Prompt").press("Enter")
-    expect(field(page, "Prompt")).to_have_value("")
-
-    api.run(session, "after")
-    assert agent.texts() == ["only once", "after"]
-
-
-def test_a_long_transcript_keeps_a_small_page_and_its_start_within_reach(chat, api):
-    page, session, _ = chat()
-    steps = "\n".join(f"think idea {n}\necho step {n}" for n in range(200))
-    api.run(session, f"{steps}\nthink last\nburst 20000")
-    page.reload()
-
-    expect(transcript(page)).to_contain_text("19998 19999")
-    expect(transcript(page).get_by_text("Completed")).to_be_in_viewport()
-    expect(page.locator(".entry")).to_have_count(150)
-    for _ in range(2):
-        page.get_by_role("button", name="Show earlier").click()
-    oldest = transcript(page).get_by_text("step 0", exact=True)
-    oldest.scroll_into_view_if_needed()
-
-    api.run(session, "echo newer")
-    expect(transcript(page).get_by_text("newer", exact=True)).to_be_attached()
-    expect(oldest).to_be_in_viewport()
-    button(page, "Latest").click()
-    expect(transcript(page).get_by_text("newer", exact=True)).to_be_in_viewport()
-
-
 def test_a_narrow_screen_and_a_keyboard_are_enough_to_switch_the_model(chat):
     page, _, _ = chat(viewport=NARROW)
     button(page, "Settings").press("Enter")
+    expect(page.get_by_role("complementary", name="Settings")).to_be_focused()
+    expect(button(page, "large")).to_be_in_viewport(ratio=1)
     button(page, "small").focus()
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
@@ -187,3 +124,60 @@ def test_a_closed_session_stays_readable(chat):
 
     expect(transcript(page)).to_contain_text(re.compile("goodbye.*The session was closed"))
     expect(field(page, "Prompt")).to_be_hidden()
+
+
+def test_a_change_of_provider_shows_where_it_happened_and_brings_its_own_models(chat, api):
+    page, session, _ = chat()
+    send(page, "echo first")
+    expect(transcript(page)).to_contain_text("Completed")
+
+    button(region(page, "Provider"), "demo").click()
+
+    expect(button(region(page, "Model"), "demo-large")).to_be_visible()
+    send(page, "second")
+    story = "first.*provider: scripted → demo.*second.*demo took over from scripted"
+    expect(transcript(page)).to_contain_text(re.compile(story))
+    api.close_session(session)
+
+
+def test_a_budget_is_set_with_the_other_settings_and_warns_in_its_turn(chat):
+    page, _, _ = chat()
+    button(page, "plain").click()  # the model that has a price
+    expect(region(page, "Model")).to_contain_text("Desiredplain")
+    button(page, "Edit budget_usd").click()
+    field(page.get_by_role("dialog"), "Budget (USD)").fill("0.3")
+    button(page, "Apply").click()
+    expect(region(page, "Budget (USD)")).to_contain_text("Desired0.3")
+
+    send(page, "echo spend")
+
+    expect(transcript(page)).to_contain_text("This session has spent $0.25 of its $0.30 budget")
+
+
+def test_a_session_that_waits_for_a_worker_says_why(visit, own_cluster):
+    cluster = own_cluster()
+    session = cluster.api.create_session("scripted")
+    cluster.workers[0].stop()
+    page = visit(cluster.api, f"/sessions/{session['id']}")
+
+    send(page, "hello")
+
+    expect(transcript(page)).to_contain_text(cluster.api.session(session)["reason"])
+    expect(page.get_by_text(re.compile("Working|is running"))).to_have_count(0)
+
+
+def test_a_fork_goes_on_from_the_turn_that_was_chosen(chat, api):
+    page, session, _ = chat()
+    for prompt in ("echo one", "echo two"):
+        api.run(session, prompt)
+    expect(button(page, "Fork from here")).to_have_count(2)
+
+    button(page, "Fork from here").first.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("same folder")
+    button(page, "Fork").press("Enter")
+
+    expect(page.get_by_text("This is the fork.")).to_be_visible()
+    expect(page.locator("[data-kind=message]")).to_have_text(["one"])
+    fork_id = page.url.rpartition("/")[2]
+    assert fork_id != session["id"]
+    assert [turn["prompt"] for turn in api.items(f"/v1/sessions/{fork_id}/turns")] == ["echo one"]

@@ -7,9 +7,8 @@ const RETRY_MS = 1000;
 // Several heartbeats: a connection this quiet is dead, whatever the browser believes.
 const SILENCE_MS = 45_000;
 
-/** Gives `onEvents` every event once, in order, until the session closes or `signal` aborts. */
-export async function followEvents(sessionId, onEvents, signal) {
-  let cursor = 0;
+/** Gives `onEvents` each event after `cursor` once, in order, until the session closes or `signal` aborts. */
+export async function followEvents(sessionId, cursor, onEvents, signal) {
   let closed = false;
   const deliver = (events) => {
     if (!events.length) return;

@@ -2,8 +2,10 @@
 
 import { api, path } from "./http.js";
 
-export function sendPrompt(sessionId, prompt, key) {
-  return api.post(path`/sessions/${sessionId}/turns`, { prompt }, { headers: { "Idempotency-Key": key } });
+/** Queues a turn or, given the id of the running one, steers that. */
+export function sendPrompt(sessionId, prompt, key, runningTurn) {
+  const route = runningTurn ? path`/sessions/${sessionId}/turns/${runningTurn}/steer` : path`/sessions/${sessionId}/turns`;
+  return api.post(route, { prompt }, { headers: { "Idempotency-Key": key } });
 }
 
 /** With `sessionId`, the models that this session's key can use. */
@@ -12,7 +14,15 @@ export function modelsOf(provider, sessionId) {
 }
 
 /** The provider of that name, or one that supports nothing if the operator has removed it. */
-export async function providerNamed(name) {
-  const providers = await api.all("/providers");
+export function providerAmong(providers, name) {
   return providers.find((provider) => provider.name === name) ?? { name, keys: {}, permission_modes: [] };
+}
+
+export async function providerNamed(name) {
+  return providerAmong(await api.all("/providers"), name);
+}
+
+/** The options of a choice of provider. */
+export function providerOptions(providers) {
+  return providers.map(({ name, available }) => [name, available ? name : `${name} (no worker can run it)`]);
 }

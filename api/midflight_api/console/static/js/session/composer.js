@@ -1,74 +1,93 @@
-// The prompt box, with the queue and the approvals above it.
+// The prompt box, with the approvals, the queue and the unconfirmed prompts above it.
 
 import { account } from "../api/account.js";
-import { api, newIdempotencyKey, path } from "../api/http.js";
-import { sendPrompt } from "../api/sessions.js";
+import { api, path } from "../api/http.js";
 import { approvalCard } from "../approvals/card.js";
 import { h, render } from "../lib/dom.js";
+import { draft } from "../lib/drafts.js";
 import { clip } from "../lib/format.js";
-import { button, form } from "../ui/actions.js";
+import { button } from "../ui/actions.js";
+import { promptText } from "../ui/content.js";
 import { icon } from "../ui/icons.js";
 import { notice } from "../ui/parts.js";
+import { attachmentTray } from "./attachments.js";
+import { outboxOf } from "./outbox.js";
 
-export function composer(sessionId, history, onSent) {
-  // The draft keeps the key of its last attempt, so that sending it again after a lost answer,
-  // even after a reload, cannot run it twice.
-  const slot = `midflight.draft.${sessionId}`;
-  const draft = JSON.parse(sessionStorage.getItem(slot)) ?? { text: "", attempt: null };
-  const save = () => sessionStorage.setItem(slot, JSON.stringify({ ...draft, text: input.value }));
+export function composer(sessionId, onSent) {
+  const kept = draft(`prompt.${sessionId}`);
+  const outbox = outboxOf(sessionId);
+  /** The id of the turn that a steer would go to. */
+  let steerable = null;
 
   const input = h("textarea", {
     "aria-label": "Prompt",
     placeholder: "Send a prompt",
     rows: 1,
-    value: draft.text,
+    value: kept.value ?? "",
     // On a touch screen, focus would cover the transcript with the keyboard.
     "data-first-focus": matchMedia("(pointer: fine)").matches,
-    oninput: save,
+    oninput: () => kept.save(input.value || null),
     onkeydown(event) {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
-      box.requestSubmit();
+      send(event.ctrlKey || event.metaKey ? steerable : null);
     },
   });
+  const tray = attachmentTray(input);
+  const [waiting, unsent, actions] = [h("div.waiting.slot"), h("ul.queue.slot", { "aria-label": "Not sent yet" }), h("div.actions.grow")];
+  const box = h("div.prompt-box", tray.list, input, h("div.prompt-actions", tray.button, actions));
 
-  async function send() {
-    const text = input.value;
-    if (!text.trim()) return;
-    if (draft.attempt?.text !== text) draft.attempt = { text, key: newIdempotencyKey() };
-    save();
-    await sendPrompt(sessionId, text, draft.attempt.key);
-    // Whatever was typed while the request was out stays.
-    if (input.value.startsWith(text)) input.value = input.value.slice(text.length);
-    draft.attempt = null;
-    save();
+  function send(steers) {
+    const attachments = tray.take();
+    if (!input.value.trim() && !attachments.length) return input.focus();
+    outbox.add(input.value, attachments, steers);
+    input.value = "";
+    kept.clear();
     onSent();
   }
 
-  // It names the turn on screen, so that a late click cannot stop the next one.
-  const interrupt = () => api.post(path`/sessions/${sessionId}/interrupt`, { turn_id: history.runningTurn });
-  const stop = button("", [icon("stop"), "Stop"], interrupt);
-  const submit = h("button.button.primary", "Send");
-  const box = form(send, input, [h("span.hint.grow", "Enter sends, Shift+Enter adds a line"), stop, submit]);
-  box.classList.add("prompt-box");
-  const waiting = h("div.waiting");
+  function takeBack(item) {
+    input.value = [item.text, input.value].filter(Boolean).join("\n");
+    kept.save(input.value);
+    tray.restore(item.attachments);
+    outbox.remove(item);
+    input.focus();
+  }
 
-  const queued = ([turnId, text]) => h("li", { key: turnId },
+  const unsentRow = (item) => h("li", { key: item.key },
+    h("span.eyebrow", item.refused ? "Not sent" : "Sending"),
+    h("span.clipped.grow", clip(item.text, 300) || "Attachments"),
+    item.refused && !item.incomplete && button(".link", item.steers ? "Send as a prompt" : "Send again", () => outbox.retry(item)),
+    item.refused && button(".link", "Edit", () => takeBack(item)),
+    item.problem && button(".link", item.refused ? "Discard" : "Stop trying", () => outbox.remove(item)),
+    item.problem && h("p.why", { role: "alert" }, item.problem, !item.refused && " Trying again; it will run only once."));
+  outbox.onChange = () => render(unsent, outbox.items.map(unsentRow));
+  outbox.onChange();
+
+  const queuedRow = ({ id, prompt }) => h("li", { key: id },
     h("span.eyebrow", "Queued"),
-    h("span.clipped.grow", clip(text, 300)),
-    account.canWrite && button(".link", "Cancel", () => api.delete(path`/sessions/${sessionId}/turns/${turnId}`)));
+    h("span.clipped.grow", clip(promptText(prompt), 300)),
+    account.canWrite && button(".link", "Cancel", () => api.delete(path`/sessions/${sessionId}/turns/${id}`)));
+
+  // It names the turn on screen, so that a late click cannot stop the next one.
+  const stopButton = (turnId) =>
+    button("", [icon("stop"), "Stop"], () => api.post(path`/sessions/${sessionId}/interrupt`, { turn_id: turnId }), { key: `stop ${turnId}` });
 
   return {
-    node: h("div.composer", waiting, box),
-    paint({ status, reason, observed }, caughtUp) {
-      const busy = Boolean(history.runningTurn || history.queue.size);
+    node: h("div.composer", waiting, unsent, box),
+    paint({ session: { status, reason, observed }, provider, history: { running, queue }, approvals }) {
+      const current = running?.id ?? [...queue.keys()][0];
+      steerable = provider.steerable ? running?.id : null;
       box.hidden = !account.canWrite || (status === "closed" && !input.value);
-      stop.hidden = !busy && !observed?.background;
-      render(submit, busy ? "Queue" : "Send");
+      render(actions,
+        h("span.hint.grow.clipped", steerable ? "Enter queues, Ctrl+Enter steers" : `Enter ${current ? "queues" : "sends"}, Shift+Enter adds a line`),
+        (current || observed?.background) && stopButton(current),
+        steerable && button("", "Steer", () => send(steerable), { title: "Tell the running turn, without stopping it" }),
+        button(".primary", current ? "Queue" : "Send", () => send(null), { key: "send" }));
       render(waiting,
-        caughtUp && [...history.approvals.values()].map((approval) => approvalCard(approval)),
-        caughtUp && history.queue.size > 0 && h("ul.queue", { "aria-label": "Queue" }, [...history.queue].map(queued)),
-        status === "invalid" && notice("bad", `Prompts are refused until the config is repaired. ${reason ?? ""}`),
+        approvals.map((approval) => approvalCard(approval)),
+        queue.size > 0 && h("ul.queue", { "aria-label": "Queue" }, [...queue.values()].map(queuedRow)),
+        status === "invalid" && notice("bad", `Prompts are refused until the settings are repaired. ${reason ?? ""}`),
         !account.canWrite && h("p.hint", "Your token can watch this session, but not change it."));
     },
   };

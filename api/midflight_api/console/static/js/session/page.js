@@ -1,99 +1,110 @@
+// A session: the conversation, and beside it either its changes or its settings.
+
 import { account } from "../api/account.js";
-import { followEvents } from "../api/events.js";
 import { api, path } from "../api/http.js";
-import { providerNamed } from "../api/sessions.js";
+import { providerAmong } from "../api/sessions.js";
 import { h, render } from "../lib/dom.js";
-import { usageText } from "../lib/format.js";
+import { plural, usageText } from "../lib/format.js";
 import { throttle } from "../lib/timing.js";
-import { button, formDialog } from "../ui/actions.js";
-import { icon } from "../ui/icons.js";
-import { field, textInput } from "../ui/inputs.js";
-import { agentLink, badge, labelTags, pageHeader } from "../ui/parts.js";
+import { button, confirmDialog } from "../ui/actions.js";
+import { agentLink, badge, labelTags } from "../ui/parts.js";
+import { lineCounts } from "./changed_file.js";
+import { changesPanel } from "./changes.js";
 import { composer } from "./composer.js";
-import { History } from "./history.js";
+import { openFork, openRename } from "./dialogs.js";
+import { openFeed } from "./feed.js";
 import { settingsPanel } from "./settings.js";
+import { sidePanels } from "./side.js";
 import { transcript } from "./transcript.js";
 
 export async function sessionPage(page) {
   const route = path`/sessions/${page.id}`;
-  let session = await api.get(route);
-  const provider = await providerNamed(session.provider);
-  const backlog = session.last_event_id;
+  let [session, providers, feed] = await Promise.all([api.get(route), api.all("/providers"), openFeed(page.id)]);
+  let approvals = [];
 
-  const history = new History();
-  const header = h("div.session-header");
-  const log = transcript(history, backlog);
-  const prompt = composer(session.id, history, log.follow);
-  const settings = settingsPanel(session.id, provider, show);
-  const node = h("div.session", header, settings.node, log.node, prompt.node);
-  // A narrow screen shows the settings on request; the demo asks for them.
-  node.classList.toggle("settings-open", page.query.has("settings"));
+  const log = transcript(feed, turnActions);
+  const prompt = composer(page.id, log.follow);
+  const settings = settingsPanel(providers, show);
+  const changes = session.repository && changesPanel(page);
+  const side = sidePanels(page, { ...(changes && { changes: changes.node }), settings: settings.node }, () => paint());
+  const [title, facts, actions] = [h("h1"), h("div.subtitle"), h("div.actions")];
+  const node = h("div.session", h("header.session-header", title, facts, actions, side.switcher), log.node, prompt.node, side.nodes);
 
-  const paintEvents = throttle(() => {
-    prompt.paint(session, history.lastEventId >= backlog);
-    log.paint();
-  });
-
-  function toggleSettings() {
-    node.classList.toggle("settings-open");
-    show(session);
+  function turnActions(turn) {
+    const showChanges = () => {
+      changes.choose(turn.id);
+      side.open("changes");
+    };
+    return [
+      turn.saved && button(".link", [`${plural(turn.saved.files, "file")} changed`, lineCounts(turn.saved)], showChanges),
+      turn.ran && account.canWrite && button(".link", "Fork from here", () => openFork(session, turn, providers)),
+    ];
   }
 
-  const confirmClose = () => formDialog({
-    title: "Close this session?",
-    content: h("p", "Its running turn stops and its queue is cancelled. The transcript stays readable."),
-    submit: "Close session",
-    style: ".danger",
-    task: () => api.delete(route).then(refresh),
-  });
+  const confirmClose = () => confirmDialog(
+    "Close this session?",
+    "Its running turn stops and its queue is cancelled. The transcript stays readable.",
+    "Close session",
+    () => api.delete(route).then(refresh));
 
-  function rename() {
-    const title = textInput({ value: session.title ?? "", maxlength: 200 });
-    formDialog({
-      title: "Rename this session",
-      content: field("Title", title, "Leave it empty to use the start of the first prompt."),
-      submit: "Save",
-      task: () => api.patch(route, { title: title.value }).then(show),
-    });
+  function paintConversation() {
+    const { history } = feed;
+    const pending = approvals.filter(({ id }) => !history.resolved.has(id));
+    prompt.paint({ session, provider: providerAmong(providers, session.provider), history, approvals: pending });
+    changes?.paint({ session, history });
+    log.showActivity(activityOf(session, history, pending));
+    log.paint();
+  }
+
+  function paint() {
+    const name = session.title ?? session.id;
+    if (!page.signal.aborted) document.title = `${name} · midflight`;
+    render(title, h(session.title ? "bdi.clipped" : "span.mono.clipped", { title: name }, name), badge(session.status));
+    render(facts, factsOf(session));
+    render(actions, account.canWrite && [
+      button(".quiet", "Rename", () => openRename(session, show)),
+      session.status !== "closed" && button(".quiet", "Close", confirmClose),
+    ]);
+    settings.paint(session, Boolean(feed.history.running));
+    paintConversation();
   }
 
   function show(latest) {
     // A poll that left before a change may come back after it.
     if (latest.generation < session.generation) return;
     session = latest;
-    render(header, pageHeader(
-      [session.title ? h("span.clipped", session.title) : h("span.mono.clipped", session.id), badge(session.status)],
-      facts(session),
-      button(".settings-toggle", [icon("sliders"), "Settings"], toggleSettings, {
-        "aria-controls": "settings",
-        "aria-expanded": node.classList.contains("settings-open"),
-      }),
-      account.canWrite && button("", "Rename", rename),
-      account.canWrite && session.status !== "closed" && button("", "Close", confirmClose),
-    ));
-    settings.paint(session);
-    paintEvents();
+    paint();
   }
 
-  show(session);
-  prompt.paint(session, false);
-  const refresh = page.poll(async () => show(await api.get(route)));
-  followEvents(session.id, (events) => {
-    for (const event of events) history.add(event);
-    if (events.some(({ id, type }) => id > backlog && type !== "update")) refresh();
-    paintEvents();
+  paint();
+  const refresh = page.poll(async () => {
+    const latest = await api.get(route);
+    approvals = latest.status === "waiting" ? await api.all("/approvals", { session_id: page.id }) : [];
+    show(latest);
+  });
+  const paintSoon = throttle(paintConversation);
+  feed.follow((events) => {
+    if (events.some(({ type }) => type !== "update")) refresh();
+    if (events.some(({ type }) => ["workspace.saved", "workspace.unsaved", "workspace.lost"].includes(type))) changes?.outdate();
+    paintSoon();
   }, page.signal);
   return node;
 }
 
-function facts({ id, title, provider, agent, worker, generation, usage, labels }) {
-  const fact = (name, value) => value && h("span", `${name} `, h("span.value", value));
+function activityOf({ status, reason, observed }, { running, queue }, approvals) {
+  if (approvals.length) return approvals[0].questions ? "Waiting for your answer" : "Waiting for approval";
+  if (reason && status !== "invalid") return reason;
+  if (running) return "Working";
+  return queue.size ? "Starting" : observed?.background && "Working in the background";
+}
+
+function factsOf({ provider, repository, agent, on_fallback, config, usage, labels }) {
+  const fact = (name, value) => value && h("span", { key: name }, `${name} `, h("span.value", value));
   return [
-    fact("Id", title && id),
     fact("Provider", provider),
+    on_fallback && badge("waiting", `On a fallback: ${config.model}`),
+    fact("Repository", repository && (repository.ref === "HEAD" ? repository.name : `${repository.name} at ${repository.ref}`)),
     fact("Agent", agent && agentLink(agent)),
-    fact("Worker", worker),
-    fact("Generation", String(generation)),
     fact("Usage", usageText(usage)),
     labelTags(labels),
   ];

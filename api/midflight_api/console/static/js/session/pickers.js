@@ -1,4 +1,4 @@
-// One-click choices of model, effort and mode, from what the provider lists.
+// One-click choices of model, effort, mode, provider and sandbox.
 //
 // They are buttons, not a select or radios, whose arrow keys would apply each value on the way.
 
@@ -11,13 +11,15 @@ const MOST_BUTTONS = 8;
 
 /** The value in use: the one that is set, or else the provider's own choice. */
 export function valueInUse(key, session, catalog) {
-  const fallback = key === "model" ? catalog?.default_model : null;
+  const fallback = { model: catalog?.default_model, provider: session.provider, sandbox: false }[key];
   return session.config[key] ?? session.observed?.defaults[key] ?? fallback;
 }
 
 /** `[value, text]` pairs for a key that has a picker, and whether other values exist. */
-export function choicesFor(key, session, provider, catalog) {
+export function choicesFor(key, session, provider, catalog, providers) {
   const models = catalog?.items ?? [];
+  if (key === "sandbox") return { choices: [[false, "Off"], [true, "On"]] };
+  if (key === "provider") return { choices: providers.filter(({ available }) => available).map(({ name }) => [name, name]) };
   if (key === "permission_mode") return { choices: provider.permission_modes.map((mode) => [mode, words(mode)]) };
   if (key === "model") {
     return {

@@ -1,7 +1,6 @@
 // The scrolling transcript. Only its latest entries are in the page, however long it grows.
 
 import { arrange, h, render } from "../lib/dom.js";
-import { number } from "../lib/format.js";
 import { button } from "../ui/actions.js";
 import { icon } from "../ui/icons.js";
 import { empty } from "../ui/parts.js";
@@ -10,9 +9,9 @@ import { entryView } from "./entries.js";
 const WINDOW = 150;
 const NEAR_END_PX = 40;
 
-/** `backlog` is the id of the last event stored when the page opened. */
-export function transcript(history, backlog) {
-  const [above, list, below] = [h("div.above"), h("div.entries"), h("div.below")];
+/** `turnActions` gives the buttons under a turn that has ended. */
+export function transcript(feed, turnActions) {
+  const [above, list, below] = [h("div.above"), h("div.entries"), h("div.below", { role: "status" })];
   const scroller = h("div.transcript",
     { role: "log", "aria-label": "Transcript", "aria-live": "off", tabindex: 0, onscroll }, above, list, below);
   const jump = button(".small.jump", [icon("down"), "Latest"], follow, { hidden: true });
@@ -35,9 +34,10 @@ export function transcript(history, backlog) {
     paint();
   }
 
-  function showEarlier() {
-    const fromEnd = scroller.scrollHeight - scroller.scrollTop;
+  async function showEarlier() {
     following = false;
+    if (!first) first = await feed.loadEarlier();
+    const fromEnd = scroller.scrollHeight - scroller.scrollTop;
     first = Math.max(0, first - WINDOW);
     paint();
     scroller.scrollTop = scroller.scrollHeight - fromEnd;
@@ -50,26 +50,22 @@ export function transcript(history, backlog) {
   }
 
   function paint() {
-    const { entries, lastEventId, runningTurn, queue, approvals } = history;
-    if (lastEventId < backlog) {
-      render(above, h("p.muted", `Loading the transcript… ${Math.floor((100 * lastEventId) / backlog)}%`));
-      return;
-    }
+    const { entries, queue } = feed.history;
     if (following) first = Math.max(0, entries.length - WINDOW);
-    views = new Map(entries.slice(first).map((entry) => [entry, views.get(entry) ?? entryView(entry)]));
-    for (const [entry, view] of views) {
-      if (view.version !== entry.version) view.show();
-      view.version = entry.version;
-    }
+    const viewOf = (entry) => (views.get(entry.key) ?? entryView(entry.kind, turnActions)).show(entry);
+    views = new Map(entries.slice(first).map((entry) => [entry.key, viewOf(entry)]));
     arrange(list, [...views.values()].map((view) => view.node));
+    const more = first > 0 || feed.hasEarlier;
     render(above,
-      first > 0 && button(".small", `Show earlier (${number(first)} more)`, showEarlier),
-      !entries.length && !queue.size && empty("Nothing said yet", "The agent starts with the first prompt."));
-    const activity = approvals.size ? "Waiting for approval" : runningTurn ? "Working" : queue.size ? "Starting" : null;
-    render(below, activity && h("div.activity", activity));
+      more && button(".small", "Show earlier", showEarlier, { "data-repeats": true }),
+      !more && !entries.length && !queue.size && empty("Nothing said yet", "The agent starts with the first prompt."));
     keepEndInView();
   }
 
+  function showActivity(text) {
+    render(below, text && h("div.activity", text));
+  }
+
   new ResizeObserver(keepEndInView).observe(scroller);
-  return { node: h("div.transcript-frame", scroller, jump), paint, follow };
+  return { node: h("div.transcript-frame", scroller, jump), paint, follow, showActivity };
 }
