@@ -18,8 +18,8 @@ def paste_image(control):
             const canvas = new OffscreenCanvas(32, 32);
             Object.assign(canvas.getContext("2d"), { fillStyle: "red" }).fillRect(0, 0, 32, 32);
             const clipboardData = new DataTransfer();
-            const file = new File([await canvas.convertToBlob()], "image.png", { type: "image/png" });
-            clipboardData.items.add(file);
+            const png = await canvas.convertToBlob();
+            clipboardData.items.add(new File([png], "image.png", { type: png.type }));
             control.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
         }"""
     )

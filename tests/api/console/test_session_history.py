@@ -46,9 +46,7 @@ def test_opening_a_long_session_fetches_only_its_end(visit, api):
     ] == replies
 
 
-def test_a_turn_longer_than_a_page_keeps_its_prompt_queue_and_approval(
-    visit, api, tmp_path
-):
+def test_a_turn_longer_than_a_page_keeps_its_prompt_queue_and_approval(visit, api, tmp_path):
     session = api.create_session("scripted")
     api.prompt(session, f"wait {tmp_path}/go\nburst 200 4000\nwrite a.txt")
     api.prompt(session, "echo next")

@@ -74,6 +74,7 @@ export function settingsPanel(providers, onChanged) {
     const input = configField(key, session.overrides[key] ?? session.config[key], {
       schema: provider.keys[key].value_schema,
       modes: provider.permission_modes,
+      providers,
     });
     input.suggest(catalog?.items ?? []);
     formDialog({
