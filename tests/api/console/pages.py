@@ -1,5 +1,6 @@
 """Finds things on a page the way a person or a screen reader does."""
 
+LAPTOP = {"width": 1366, "height": 768}
 NARROW = {"width": 375, "height": 740}
 
 
@@ -34,3 +35,19 @@ def wait_for_polls(page, path):
     """Returns once an answer for `path` has been drawn: the next request follows the drawing."""
     for _ in range(2):
         page.wait_for_event("response", lambda response: path in response.url)
+
+
+def lose_next_reply(page, pattern):
+    """The server acts on the next such request, and the page hears nothing."""
+    page.route(pattern, lambda route: (route.fetch(), route.abort()), times=1)
+
+
+def double_click(target, until):
+    """The second click lands on whatever is there once `until` shows."""
+    target.hover()
+    mouse = target.page.mouse
+    mouse.down()
+    mouse.up()
+    until.wait_for()
+    mouse.down(click_count=2)
+    mouse.up(click_count=2)

@@ -65,3 +65,33 @@ def test_the_theme_follows_the_system_until_it_is_switched(visit, api):
     page.reload()
 
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 248)")
+
+
+def test_a_tab_keeps_its_identity_when_another_signs_in_as_someone_else(visit, api, member):
+    name = ok(member.get("/v1/me"))["name"]
+    page = visit(member)
+    expect(page.get_by_role("banner")).to_contain_text(name)
+    other = page.context.new_page()
+    other.goto(f"/#token={api.token}")
+    expect(other.get_by_role("link", name="Admin", exact=True)).to_be_visible()
+
+    button(page, "Run the demo").click()
+    page.wait_for_url("**/sessions/*")
+    page.reload()
+
+    expect(page.get_by_role("banner")).to_contain_text(name)
+    expect(page.get_by_role("link", name="Admin", exact=True)).to_have_count(0)
+    (session,) = member.items("/v1/sessions")
+    member.close_session(session)
+    button(other, "Sign out").click()
+    expect(field(page, "Token")).to_be_visible()
+
+
+def test_a_link_with_a_mistyped_token_signs_no_one_out(visit, member):
+    page = visit(member)
+    expect(page.get_by_role("heading", name="Fleet")).to_be_visible()
+
+    page.goto("/#token=mistyped")
+
+    expect(page.get_by_text("You are still signed in")).to_be_visible()
+    expect(page.get_by_text("No sessions yet")).to_be_visible()

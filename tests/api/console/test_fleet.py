@@ -1,6 +1,8 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.api.console.pages import (
+    LAPTOP,
     NARROW,
     button,
     field,
@@ -9,9 +11,20 @@ from tests.api.console.pages import (
     transcript,
     wait_for_polls,
 )
+from tests.support.api import ok
+from tests.support.cluster import Cluster
+from tests.support.scripted_agent import ScriptedAgent
 
 
-def test_the_fleet_follows_sessions_workers_and_usage(visit, member, tmp_path):
+@pytest.fixture(scope="module")
+def own_cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fleet")
+    agent = ScriptedAgent(folder / "agent", models={"up": [], "down": []})
+    with Cluster(folder, providers={"scripted": agent.definition()}) as cluster:
+        yield cluster
+
+
+def test_the_fleet_follows_sessions_and_workers(visit, member, tmp_path):
     page = visit(member)
     button(page, "New session").click()
     dialog = page.get_by_role("dialog")
@@ -28,29 +41,33 @@ def test_the_fleet_follows_sessions_workers_and_usage(visit, member, tmp_path):
     member.configure(session, model="large")
 
     cells = rows(page).get_by_role("cell")
-    expected = ["Running", "scripted", "large", "model", "worker-1", "team=webtier=1"]
+    expected = ["helloteam=webtier=1", "RunningDrifting", "largescripted", "worker-1"]
     expect(cells).to_contain_text(expected)
     expect(region(page, "Workers")).to_contain_text("worker-1Ready")
-    expect(region(page, "Usage by model")).to_contain_text("15 tokens")
     button(page, "Drifting 1").click()
     (tmp_path / "go").touch()
     member.run(session)
     expect(page.get_by_text("No session matches")).to_be_visible()
 
 
-def test_ten_thousand_sessions_are_filtered_and_paged_by_the_server(visit, make_cluster):
-    cluster = make_cluster()
-    api = cluster.api
+def test_ten_thousand_sessions_are_filtered_and_paged_by_the_server(visit, own_cluster):
+    api = own_cluster.client_as("member")
     needle = api.create_session("demo", labels={"team": "rare"})
-    copy_session(cluster, api.create_session("demo"), 9998)
+    copy_session(own_cluster, api.create_session("demo"), 9998)
     page = visit(api)
     expect(page.get_by_text("10,000 sessions")).to_be_visible()
     expect(rows(page)).to_have_count(25)
-    newest = rows(page).first.inner_text()
+    newest = rows(page).first.get_by_role("link").inner_text()
 
     button(page, "Next").click()
     expect(page.get_by_text("26\N{EN DASH}50")).to_be_visible()
-    assert rows(page).first.inner_text() != newest
+    second_page = rows(page).first.get_by_role("link").inner_text()
+    assert second_page != newest
+    rows(page).first.get_by_role("link").click()
+    expect(transcript(page)).to_be_visible()
+    page.go_back()
+    page.reload()
+    expect(rows(page).first).to_contain_text(second_page)
     link = rows(page).last.get_by_role("link")
     link.focus()
     scrolled = page.locator("main").evaluate("main => main.scrollTop")
@@ -84,7 +101,7 @@ def test_no_page_scrolls_sideways_on_a_phone(visit, api, member):
     member.run(session, "y" * 500)
     page = visit(member, viewport=NARROW)
     landmarks = {
-        "/": session["id"],
+        "/": "yyyy",
         f"/sessions/{session['id']}": "Completed",
         "/agents": "just now|ago",
         f"/agents/{agent['name']}": "Revision 1",
@@ -96,3 +113,74 @@ def test_no_page_scrolls_sideways_on_a_phone(visit, api, member):
         page.goto(f"/#{route}")
         page.locator(f"text=/{text}/ >> visible=true").first.wait_for()
         assert page.locator("main").evaluate("main => main.scrollWidth") == NARROW["width"], route
+
+
+def titles(page):
+    return rows(page).locator("td:first-child a")
+
+
+def test_filters_take_several_labels_commas_and_the_default_model(visit, member):
+    for title, labels in (("both", {"a": "1", "b": "x, y=z"}), ("one", {"a": "1"})):
+        member.run(member.create_session("scripted", labels=labels), title)
+    member.create_session("scripted", model="large")
+    page = visit(member, "/?label=a%3D1&label=b%3Dx%2C+y%3Dz")
+    expect(titles(page)).to_have_text(["both"])
+    expect(field(page, "Labels")).to_have_value('a=1, b="x, y=z"')
+
+    page.get_by_text("More filters").click()
+    field(page, "Model").fill("small")
+    page.wait_for_url("**model=small*")
+    expect(titles(page)).to_have_text(["both"])
+    field(page, "Labels").fill("half")
+    expect(page.get_by_text("Not applied.")).to_be_visible()
+    field(page, "Labels").clear()
+
+    expect(titles(page)).to_have_text(["one", "both"])
+    assert [row["key"] for row in member.items("/v1/usage", by="model")] == ["small"]
+
+
+def test_sessions_are_filtered_by_team_and_creator(visit, cluster, api, member):
+    name = ok(member.get("/v1/me"))["name"]
+    ok(api.put(f"/v1/teams/of-{name}", json={}))
+    token = ok(
+        api.post("/v1/tokens", json={"name": f"in-{name}", "role": "member", "team": f"of-{name}"})
+    )
+    teammate = cluster.client(token["token"])
+    teammate.run(teammate.create_session("scripted"), "teamwork")
+    member.run(member.create_session("scripted"), "steady")
+    page = visit(api, f"/?team=of-{name}")
+    expect(titles(page)).to_have_text(["teamwork"])
+
+    field(page, "Team").clear()
+    field(page, "Started by").fill(name)
+    expect(titles(page)).to_have_text(["steady"])
+
+
+def test_sessions_on_a_fallback_are_marked_and_filtered(visit, own_cluster):
+    api = own_cluster.api
+    api.run(api.create_session("scripted", model="down", fallback=[{"model": "up"}]), "troubled")
+    api.create_session("scripted", model="up")
+    page = visit(api)
+
+    page.get_by_text("More filters").click()
+    field(page, "Fallback").select_option("On a fallback")
+
+    expect(titles(page)).to_have_text(["troubled"])
+    expect(rows(page)).to_contain_text("in place of down")
+
+
+def test_a_long_model_name_pushes_no_column_out(visit, member):
+    session = member.create_session("scripted", labels={"long": "x" * 300})
+    member.run(session, "y" * 200)
+    page = visit(member, viewport=LAPTOP)
+
+    def lengthen(route):
+        listed = route.fetch().json()
+        listed["items"][0]["config"]["model"] = "m" * 62
+        route.fulfill(json=listed)
+
+    page.route("**/v1/sessions?*", lengthen)
+
+    expect(rows(page)).to_contain_text("m" * 62)
+    assert page.locator(".scroll-x").evaluate("box => box.scrollWidth <= box.clientWidth")
+    page.unroute_all(behavior="wait")

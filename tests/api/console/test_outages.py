@@ -6,6 +6,37 @@ from tests.support import scripted_agent
 from tests.support.up import Up, break_database
 
 
+def test_errors_come_and_go_with_their_cause(visit, member):
+    member.create_session("scripted")
+    page = visit(member)
+    expect(rows(page)).to_have_count(1)
+    outage = {"status": 503, "json": {"detail": "The database is away."}}
+
+    page.route("**/v1/sessions?*", lambda route: route.fulfill(**outage))
+    field(page, "Status").select_option("running")
+    expect(page.get_by_text("The database is away.")).to_be_visible()
+    expect(rows(page)).to_have_count(0)
+    page.unroute_all()
+    expect(page.get_by_text("No session matches")).to_be_visible()
+    expect(page.get_by_text("The database is away.")).to_be_hidden()
+
+    page.route("**/v1/me", lambda route: route.fulfill(**outage))
+    page.reload()
+    expect(page.get_by_text("The database is away. Trying again.")).to_be_visible()
+    page.unroute_all()
+    page.get_by_role("link", name="Rollouts").click()
+    page.get_by_role("link", name="New rollout").click()
+    field(page, "Every open session").check()
+    field(page, "Model").fill("large")
+
+    page.route("**/*", lambda route: route.abort())
+    button(page, "Dry run").click()
+    expect(page.get_by_text("The server did not answer.")).to_be_visible()
+    expect(page.get_by_text("The server is unreachable.")).to_be_visible()
+    page.unroute_all()
+    expect(page.get_by_text("The server is back. Try again.")).to_be_visible()
+
+
 def test_a_server_restart_shows_a_notice_and_loses_nothing(visit, make_cluster, tmp_path):
     cluster = make_cluster(providers={"scripted": scripted_agent.definition()})
     session = cluster.api.create_session("scripted")

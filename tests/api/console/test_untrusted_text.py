@@ -54,7 +54,7 @@ def test_hostile_text_stays_text_wherever_it_is_shown(visit, member):
     page = visit(member)
     expect(region(page, "Sessions")).to_contain_text(MARKUP)
 
-    page.get_by_role("link", name=session["id"]).click()
+    page.get_by_role("link", name="window.pwned").click()
 
     expect(region(page, "Approval")).to_contain_text(f"Write {MARKUP}")
     expect(page.locator(".thought")).to_contain_text(MARKUP)

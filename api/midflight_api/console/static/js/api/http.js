@@ -108,23 +108,24 @@ export const newIdempotencyKey = randomId;
 const inDoubt = new Map();
 
 /**
- * A POST that creates one thing, however often it is sent again after a lost answer. Given the
+ * A request that acts once, however often it is sent again after a lost answer. Given the
  * form's draft, that holds after a reload too, until the draft is cleared, which success does.
  */
-async function create(route, body, kept) {
-  const request = JSON.stringify([route, body]);
+async function once(method, route, body, { query, headers }, kept) {
+  const request = JSON.stringify([route, body, query, headers]);
   const earlier = kept ? kept.attempt?.request === request && kept.attempt.key : inDoubt.get(request);
   const key = earlier || newIdempotencyKey();
   if (kept) kept.update({ attempt: { request, key } });
   else inDoubt.set(request, key);
-  const created = await call("POST", route, { body, headers: { "Idempotency-Key": key } });
+  const reply = await call(method, route, { body, query, headers: { ...headers, "Idempotency-Key": key } });
   inDoubt.delete(request);
   kept?.clear();
-  return created;
+  return reply;
 }
 
 export const api = {
-  create,
+  once,
+  create: (route, body, kept) => once("POST", route, body, {}, kept),
   get: (route, query) => call("GET", route, { query }),
   post: (route, body, options) => call("POST", route, { body, ...options }),
   patch: (route, body, options) => call("PATCH", route, { body, ...options }),

@@ -9,24 +9,23 @@ import { liveList } from "../ui/table.js";
 import { fleetFilters } from "./filters.js";
 import { demoButton, openNewSession } from "./new_session.js";
 import { sessionTable } from "./sessions.js";
-import { usageChart } from "./usage.js";
 import { workerList } from "./workers.js";
 
-const USAGE_EVERY_MS = 30_000;
+const DRIFT = "Sessions whose agent does not hold the latest config yet";
 
 export async function fleetPage(page) {
   const [providers, agents] = await Promise.all([api.all("/providers"), api.all("/agents")]);
   const [subtitle, actions, tiles] = [h("span"), h("div.actions"), h("div.tiles")];
-  const [welcome, workers, usage] = [h("div.slot"), h("div"), h("div")];
+  const [welcome, workers] = [h("div.slot"), h("div")];
 
-  const filters = fleetFilters(page.query, providers, agents, () => {
+  const filters = fleetFilters(page, providers, agents, () => {
     sessions.restart();
     refreshCounts();
   });
   const sessions = liveList(page, "/sessions", {
-    query: () => ({ ...filters.query(), order: "newest" }),
+    query: () => ({ ...filters.values(), order: "newest" }),
     view: sessionTable,
-    whenEmpty: () => empty("No session matches", "Filters match whole values; an id may be a prefix."),
+    whenEmpty: () => empty("No session matches", "Give a part of a title or the start of an id. Other filters match whole values."),
   });
   const list = h("section.card.flush", { "aria-label": "Sessions", hidden: true }, filters.node, sessions.node);
   const newSession = (style) => button(style, [icon("plus"), "New session"], () => openNewSession(providers, agents));
@@ -41,24 +40,20 @@ export async function fleetPage(page) {
     render(welcome, !total && welcomeCard(demoButton(".primary.large", providers), newSession(".large")));
   });
   page.poll(async () => render(workers, workerList(await api.all("/workers"))));
-  page.poll(async () => {
-    const { items } = await api.get("/usage", { by: "model", limit: 1000 });
-    render(usage, usageChart(items));
-  }, USAGE_EVERY_MS);
 
   return h("div.page",
     pageHeader("Fleet", subtitle, actions),
     tiles,
     h("div.with-aside",
       h("div", welcome, list),
-      h("aside", card("Workers", workers), card("Usage by model", usage))));
+      h("aside", card("Workers", workers))));
 }
 
 function countTiles({ sessions, drifting }, filters) {
   const tile = (label, count, tone, name, value) => {
-    const on = filters.query()[name] === value;
+    const on = filters.values()[name] === value;
     return h(`button.tile.${count ? tone : "plain"}`,
-      { type: "button", "aria-pressed": on, onclick: () => filters.set(name, on ? "" : value) },
+      { type: "button", title: name === "drift" ? DRIFT : null, "aria-pressed": on, onclick: () => filters.set(name, on ? "" : value) },
       h("span.tile-label", label), h("span.tile-count", number(count)));
   };
   const status = (label, value) => tile(label, sessions[value] ?? 0, toneOf(value), "status", value);

@@ -1,22 +1,35 @@
 import { h } from "../lib/dom.js";
-import { clip } from "../lib/format.js";
+import { plainText } from "../lib/wording.js";
 import { agentLink, badge, labelTags, sessionLink, timeAgo } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
-function model({ config, observed }) {
+const aside = (...content) => h("div.small.muted.clipped", content);
+const mark = (text, title) => h("span.badge.warn", { title }, text);
+
+function status({ status, reason, queued_turns, drift, on_fallback }) {
+  return h("div.tags", { title: reason && plainText(reason) },
+    badge(status),
+    queued_turns > 0 && h("span.tag", `${queued_turns} queued`),
+    drift.length > 0 && mark("Drifting", `The agent does not hold this yet: ${drift.join(", ")}`),
+    on_fallback && mark("On a fallback", on_fallback.reason));
+}
+
+function model({ provider, agent, config, observed, on_fallback }) {
   const name = config.model ?? observed?.defaults.model;
-  return name ? h("span.mono", name) : h("span.muted", "default");
+  const first = on_fallback?.first_choice;
+  return h("div",
+    name ? h("div.mono.clipped", { title: name }, name) : h("div.muted", "Default"),
+    aside(provider, agent && [" / ", agentLink(agent)]),
+    first && aside(`in place of ${first.model ?? first.provider}`));
 }
 
 const COLUMNS = {
-  Session: ({ id, title }) => h("div.clipped", sessionLink(id), title && h("div.small.muted.clipped", { title }, clip(title, 40))),
-  Status: ({ status, queued_turns }) => [badge(status), queued_turns > 0 && h("span.small.muted", ` +${queued_turns} queued`)],
-  Provider: ({ provider, agent }) => h("span", provider, agent && [h("span.muted", " / "), agentLink(agent)]),
+  Session: ({ id, title, labels }) => h("div.stack.snug", sessionLink(id, title), Object.keys(labels).length > 0 && labelTags(labels)),
+  Status: status,
   Model: model,
-  Drift: ({ drift }) => drift.length > 0 && badge("waiting", drift.join(", ")),
+  By: ({ created_by, team }) => h("div", h("div.clipped", { title: created_by }, created_by), team && aside(team)),
   Worker: ({ worker }) => worker && h("span.clipped", { title: worker }, worker),
-  Labels: ({ labels }) => Object.keys(labels).length > 0 && labelTags(labels),
-  Created: ({ created_at }) => timeAgo(created_at),
+  Started: ({ created_at }) => timeAgo(created_at),
 };
 
 export function sessionTable(sessions) {

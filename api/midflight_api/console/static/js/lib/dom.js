@@ -57,6 +57,12 @@ export function arrange(parent, nodes) {
   if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
 }
 
+/** Sets a control's value. A select gains it as a choice if need be, so that it shows the truth. */
+export function setValue(control, value) {
+  control.value = value;
+  if (value && control.options && control.value !== value) control.append(h("option", { value, selected: true }, value));
+}
+
 function identity(node) {
   return `${node.nodeName} ${keys.get(node) ?? ""}`;
 }

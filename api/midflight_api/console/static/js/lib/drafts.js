@@ -1,6 +1,7 @@
 // What the user has typed and not yet sent. It outlives a change of page and a reload of the tab.
 
 import { account } from "../api/account.js";
+import { setValue } from "./dom.js";
 
 const drafts = new Map();
 
@@ -36,7 +37,9 @@ export function keepFields(kept, controls) {
     ...Object.fromEntries(entries.map(([name, control]) => [name, control[property(control)]])),
   });
   for (const [name, control] of entries) {
-    if (kept.value?.[name] !== undefined) control[property(control)] = kept.value[name];
+    const value = kept.value?.[name];
+    if (typeof value === "boolean") control.checked = value;
+    else if (value !== undefined) setValue(control, value);
     control.addEventListener("input", save);
   }
   return save;

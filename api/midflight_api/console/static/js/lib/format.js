@@ -29,7 +29,8 @@ export function ago(time) {
 }
 
 export function dollars(amount) {
-  return `$${amount.toFixed(amount < 0.1 ? 4 : 2)}`;
+  const digits = amount && Math.abs(amount) < 0.1 ? 4 : 2;
+  return amount.toLocaleString("en", { style: "currency", currency: "USD", minimumFractionDigits: digits });
 }
 
 export function usageText({ input_tokens, output_tokens, cost_usd } = {}) {
@@ -60,13 +61,20 @@ export function lines(text) {
   return text.split("\n").map((line) => line.trim()).filter(Boolean);
 }
 
-/** The pairs in "team=web, tier=1". */
+// A value runs to a comma that a space, the end or another label follows, unless it is quoted.
+const LABEL = /[\s,]*([^=,]+?)\s*=\s*(?:("(?:[^"\\]|\\.)*")|(.*?))\s*(?:,(?=\s|,|$|[^=,]+=)|$)/gsy;
+
+/** `[key, value]` pairs as `parseLabels` reads them. */
+export function labelsText(pairs) {
+  return pairs.map(([key, value = ""]) => `${key}=${/[,"\n]|^\s|\s$/.test(value) ? JSON.stringify(value) : value}`).join(", ");
+}
+
+/** The pairs in `team=web, note="a, b"`. */
 export function parseLabels(text) {
-  const pairs = lines(text.replaceAll(",", "\n")).map((pair) => {
-    const at = pair.indexOf("=");
-    if (at < 1) throw new Error(`Write the label "${pair}" as key=value.`);
-    return [pair.slice(0, at).trim(), pair.slice(at + 1).trim()];
-  });
+  const found = [...text.matchAll(LABEL)];
+  const rest = text.slice(sum(found.map(([whole]) => whole.length))).replace(/^[\s,]+/, "");
+  if (rest) throw new Error(`Write the label "${rest}" as key=value, with quotes around a value that holds a comma.`);
+  const pairs = found.map(([, key, quoted, bare]) => [key, quoted ? JSON.parse(quoted) : bare]);
   const labels = Object.fromEntries(pairs);
   const repeated = pairs.find(([key, value]) => labels[key] !== value);
   if (repeated) throw new Error(`The label "${repeated[0]}" has two values.`);

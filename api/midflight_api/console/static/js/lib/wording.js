@@ -4,7 +4,6 @@ import { words } from "./format.js";
 
 const STATUSES = {
   deferred: ["From the next turn", "Stored. The agent takes it up by the start of its next turn."],
-  patched: ["Changed in place", "The running agent took the change without a restart."],
   pending: ["Not yet"],
   canary: ["Trying canaries", "A few sessions change first. The rest follow once each has completed a turn."],
   unsupported: ["Not supported", "The provider cannot do this."],

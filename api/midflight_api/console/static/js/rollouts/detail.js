@@ -1,76 +1,70 @@
 import { account } from "../api/account.js";
 import { api, path } from "../api/http.js";
 import { h, render } from "../lib/dom.js";
-import { number, plural, words } from "../lib/format.js";
-import { button, formDialog } from "../ui/actions.js";
-import { select } from "../ui/inputs.js";
+import { words } from "../lib/format.js";
+import { button, confirmDialog } from "../ui/actions.js";
 import { empty, notice, pageHeader, timeAgo } from "../ui/parts.js";
 import { liveList } from "../ui/table.js";
-import {
-  RESULTS, countBadges, isUndoing, patchText, progressBar, resultTable, selectorText, statusBadge,
-} from "./parts.js";
+import { canaryCard } from "./canaries.js";
+import { isUndoing, patchText, progressBar, reachedText, selectorText, statusBadge } from "./parts.js";
+import { resultFilter, resultQuery, resultTable, voiceOf } from "./results.js";
 
 const EVERY_MS = 1000;
+const ROLLBACK = "Each session gets its earlier values back, looser permissions included. Keys edited since then are left alone.";
 
 export async function rolloutPage(page) {
   const route = path`/rollouts/${page.id}`;
-  const summary = h("div.stack");
+  let rollout = await api.get(route);
+  const [header, progress] = [h("div.stack"), h("section.card.stack.progress", { "aria-label": "Progress" })];
+  const canaries = rollout.canary > 0 && canaryCard(page, route, () => rollout);
+  const chosen = () => page.query.get("result") ?? "";
+  const results = liveList(page, `${route}/sessions`, {
+    query: () => resultQuery(chosen()),
+    view: (items) => resultTable(items, voiceOf(rollout)),
+    whenEmpty: () => empty("No sessions", chosen() ? "None has this result." : "No open session matched."),
+  });
+
+  function choose(result) {
+    page.remember({ result });
+    results.restart();
+    paint();
+  }
 
   async function command(name) {
-    await api.post(`${route}/${name}`);
-    refresh();
+    await api.post(`${route}/${name}`).finally(refresh);
     results.refresh();
   }
 
-  const confirmRollback = () => formDialog({
-    title: "Roll back?",
-    content: h("p", "Each session gets its earlier values back, looser permissions included. Keys edited since then are left alone."),
-    submit: "Roll back",
-    style: ".danger",
-    task: () => command("rollback"),
-  });
-
-  function actions({ status, config }) {
-    // An automatic rollback never loosens permissions; a person may ask for that afterwards.
-    const mayHaveKept = "permission_mode" in config || "disabled_tools" in config;
-    const action = (style, label, task) => button(style, label, task, { key: label });
+  function actions({ status, counts, held_back }) {
+    const steer = (style, label) => button(style, label, () => command(label.toLowerCase()));
+    const undo = (label) => button("", label, () => confirmDialog(`${label}?`, ROLLBACK, "Roll back", () => command("rollback")));
+    if (status === "rolled_back") return held_back > 0 && undo(counts.failed ? "Retry the rollback" : "Restore looser permissions");
     return [
-      status !== "rolled_back" && action("", "Roll back", confirmRollback),
-      status === "rolled_back" && mayHaveKept && action("", "Restore looser permissions", confirmRollback),
-      ["running", "canary"].includes(status) && action("", "Pause", () => command("pause")),
-      status === "canary" && action(".primary", "Promote", () => command("promote")),
-      status === "paused" && action("", "Promote", () => command("promote")),
-      status === "paused" && action(".primary", "Resume", () => command("resume")),
+      (status !== "completed" || counts.refused < rollout.total) && undo("Roll back"),
+      ["running", "canary"].includes(status) && steer("", "Pause"),
+      status === "paused" && steer(".primary", "Resume"),
+      ["canary", "paused"].includes(status) && rollout.canary > 0 && steer(status === "canary" ? ".primary" : "", "Promote"),
     ];
   }
 
-  function show(rollout) {
-    const { status, reason, total, counts, selector, config, when, created_by, created_at } = rollout;
-    render(summary,
+  function paint() {
+    const { reason, selector, config, when, created_by, created_at } = rollout;
+    render(header,
       pageHeader(
         [h("span", patchText(config)), statusBadge(rollout)],
-        h("span", `For ${selectorText(selector)} · when: ${words(when).toLowerCase()} · by ${created_by}, `, timeAgo(created_at)),
-        account.canWrite && !isUndoing(rollout) && actions(rollout),
-      ),
-      h("section.card.stack.progress", { "aria-label": "Progress" },
-        h("h2", `${number(total - (counts.pending ?? 0))} of ${plural(total, "session")}`),
-        progressBar(rollout),
-        countBadges(rollout),
-        status === "canary" && h("p.muted", "The rest follow once every canary has completed a turn under the new config, or when you promote. If a canary's turn fails, the rollout rolls back."),
-        reason && notice("warn", reason)));
+        h("span", `For ${selectorText(selector)} · Timing: ${words(when)} · By ${created_by}, `, timeAgo(created_at)),
+        account.canWrite && !isUndoing(rollout) && actions(rollout)),
+      reason && notice("warn", reason));
+    render(progress, h("h2", `${reachedText(rollout)} reached`), progressBar(rollout), resultFilter(rollout, chosen(), choose));
+    if (canaries) canaries.paint();
   }
 
-  show(await api.get(route));
-  const refresh = page.poll(async () => show(await api.get(route)), EVERY_MS);
-  const filter = select([["", "Any result"], ...RESULTS.map((result) => [result, words(result)])], "", {
-    "aria-label": "Result",
-    onchange: () => results.restart(),
-  });
-  const results = liveList(page, `${route}/sessions`, {
-    query: () => ({ result: filter.value }),
-    view: resultTable,
-    whenEmpty: () => empty("No sessions", "None has this result."),
-  });
-  return h("div.page", summary,
-    h("section.card.flush", { "aria-label": "Sessions" }, h("header.card-header", h("h2", "Sessions"), filter), results.node));
+  paint();
+  const refresh = page.poll(async () => {
+    const { status } = rollout;
+    rollout = await api.get(route);
+    paint();
+    if (rollout.status !== status) results.refresh();
+  }, EVERY_MS);
+  return h("div.page", header, canaries && canaries.node, progress, h("section.card.flush", { "aria-label": "Sessions" }, results.node));
 }

@@ -1,107 +1,93 @@
 // Plans a rollout. Only the request that a dry run has shown can be started.
 
 import { account } from "../api/account.js";
-import { api, path } from "../api/http.js";
+import { api } from "../api/http.js";
 import { modelsOf } from "../api/sessions.js";
-import { h, render } from "../lib/dom.js";
-import { number, parseLabels, plural } from "../lib/format.js";
-import { button, form } from "../ui/actions.js";
+import { h } from "../lib/dom.js";
+import { draft, keepFields } from "../lib/drafts.js";
+import { parseLabels } from "../lib/format.js";
+import { form } from "../ui/actions.js";
 import { field, namedOptions, select, textInput, whenChoice } from "../ui/inputs.js";
 import { empty, pageHeader } from "../ui/parts.js";
-import { PAGE_SIZE, pager } from "../ui/table.js";
-import { countBadges, resultTable } from "./parts.js";
 import { patchEditor } from "./patch_editor.js";
+import { previewCard } from "./preview.js";
+
+const NAME = /^[A-Za-z0-9][\w.@-]*$/;
 
 export async function newRolloutPage() {
   if (!account.canWrite) return empty("Your token is read-only", "Admins and members can start rollouts.");
   const [providers, agents] = await Promise.all([api.all("/providers"), api.all("/agents")]);
-  const preview = h("section.card.flush", { "aria-label": "Dry run" });
-  let edits = 0;
-  const discardPreview = () => {
-    edits += 1;
-    render(preview, empty("See it before it happens", "A dry run shows what would change in each session, and changes nothing."));
+  const kept = draft("rollout");
+  const preview = previewCard(kept);
+  const controls = {
+    labels: textInput({ placeholder: "app=web, tier=1" }),
+    ids: textInput({ placeholder: "Any" }),
+    agent: select(namedOptions("Any", agents), ""),
+    provider: select(namedOptions("Any", providers), ""),
+    team: textInput({ placeholder: "Any" }),
+    created_by: textInput({ placeholder: "Anyone" }),
+    all: h("input", { type: "checkbox" }),
+    canary: textInput({ type: "number", min: 1, max: 1_000_000, placeholder: "None" }),
   };
-
-  const labels = textInput({ placeholder: "team=web, tier=1" });
-  const agent = select(namedOptions("Any", agents), "", { onchange: suggestModels });
-  const provider = select(namedOptions("Any", providers), "", { onchange: suggestModels });
-  const ids = textInput({ placeholder: "Any" });
-  const all = h("input", { type: "checkbox" });
-  const patch = patchEditor(providers, discardPreview);
-  const canary = textInput({ type: "number", min: 1, placeholder: "None" });
-  const when = whenChoice("auto");
-
-  function suggestModels() {
-    const name = provider.value || agents.find(({ name }) => name === agent.value)?.provider;
-    // Suggestions are a convenience: the dry run checks the value.
-    if (name) modelsOf(name).then(({ items }) => patch.suggest(items), () => patch.suggest([]));
-  }
-
-  function readSelector() {
-    if (all.checked) return { all: true };
-    const listed = ids.value.split(/[\s,]+/).filter(Boolean);
-    const selector = {
-      ...(labels.value.trim() && { labels: parseLabels(labels.value) }),
-      ...(agent.value && { agent: agent.value }),
-      ...(provider.value && { provider: provider.value }),
-      ...(listed.length && { ids: listed }),
-    };
-    if (Object.keys(selector).length) return selector;
-    throw new Error("Choose some sessions, or tick “Every open session”.");
-  }
-
-  async function dryRun() {
-    const request = { selector: readSelector(), config: patch.read(), canary: canary.valueAsNumber || null, when: when.value };
-    const asked = edits;
-    const result = await api.post("/rollouts", { ...request, dry_run: true });
-    if (asked !== edits) return;
-    showPreview(preview, request, result, 0);
-    preview.scrollIntoView({ block: "nearest" });
-  }
-
+  keepFields(kept, controls);
+  const patch = patchEditor(providers, kept.value?.patch);
+  const when = whenChoice(kept.value?.when ?? "auto");
   const narrowing = h("fieldset.field-grid",
-    field("Labels", labels), field("Session ids", ids), field("Agent", agent), field("Provider", provider));
+    field("Labels", controls.labels), field("Session ids", controls.ids),
+    field("Agent", controls.agent), field("On provider", controls.provider),
+    field("Team", controls.team), field("Started by", controls.created_by));
+  let suggestedFor;
+
+  async function fit() {
+    narrowing.disabled = controls.all.checked;
+    const name = patch.provider() || controls.provider.value || agents.find(({ name }) => name === controls.agent.value)?.provider;
+    if (name === suggestedFor) return;
+    suggestedFor = name;
+    // Suggestions are a convenience: the dry run checks the value.
+    const models = name && await modelsOf(name).catch(() => null);
+    if (name === suggestedFor) patch.suggest(models?.items ?? []);
+  }
+
+  const dryRun = async () => preview.show({
+    selector: readSelector(controls),
+    config: patch.read(),
+    canary: controls.canary.valueAsNumber || null,
+    when: when.value,
+  });
   const plan = form(dryRun, [
     h("h2", "Sessions"),
     narrowing,
-    h("label.check", all, "Every open session"),
+    h("label.check", controls.all, "Every open session"),
     h("h2", "Change"),
     patch.node,
     h("h2", "Pace"),
-    field("Canaries", canary, "This many change first. The rest follow once each has completed a turn."),
+    field("Canaries", controls.canary, "This many change first. The rest follow once each has completed a turn."),
     when.node,
   ], h("button.button.primary", "Dry run"));
+  plan.classList.add("long");
   plan.addEventListener("input", () => {
-    narrowing.disabled = all.checked;
-    discardPreview();
+    kept.save({ ...kept.value, patch: patch.typed(), when: when.value });
+    preview.discard();
+    fit();
   });
 
-  discardPreview();
+  fit();
   return h("div.page",
     pageHeader("New rollout", "Each session is checked on its own; one that refuses does not stop the rest."),
-    h("div.with-form", h("div.card", plan), preview));
+    h("div.with-form", h("div.card", plan), preview.node));
 }
 
-function showPreview(node, request, result, index) {
-  const { total, items } = result;
-  if (!total) return render(node, empty("No open session matches", "A session must match every field that you fill in."));
-  const shown = items.slice(index * PAGE_SIZE, (index + 1) * PAGE_SIZE);
-  const start = async () => {
-    const { id } = await api.create("/rollouts", request);
-    location.hash = path`#/rollouts/${id}`;
+function readSelector({ all, labels, ids, agent, provider, team, created_by }) {
+  if (all.checked) return { all: true };
+  const listed = ids.value.split(/[\s,]+/).filter(Boolean);
+  const odd = listed.find((id) => !NAME.test(id));
+  if (odd) throw new Error(`“${odd}” is not a session's id.`);
+  const named = Object.entries({ agent, provider, team, created_by }).map(([name, { value }]) => [name, value.trim()]);
+  const selector = {
+    ...(labels.value.trim() && { labels: parseLabels(labels.value) }),
+    ...Object.fromEntries(named.filter(([, value]) => value)),
+    ...(listed.length && { ids: listed }),
   };
-  render(node,
-    h("header.card-header",
-      h("div.stack.tight",
-        h("h2", `Dry run over ${plural(total, "session")}`),
-        countBadges(result),
-        items.length < total && h("p.hint", `The first ${number(items.length)} are listed.`)),
-      button(".primary", "Start rollout", start)),
-    resultTable(shown),
-    pager({
-      index,
-      shown: shown.length,
-      more: (index + 1) * PAGE_SIZE < items.length,
-      turn: (by) => showPreview(node, request, result, index + by),
-    }));
+  if (Object.keys(selector).length) return selector;
+  throw new Error("Choose some sessions, or tick “Every open session”.");
 }

@@ -1,59 +1,66 @@
-// An input for each config key, in the form that suits its value.
+// An input for each config key, in the form that its JSON Schema calls for.
 
-import { h } from "../lib/dom.js";
-import { full, lines, words } from "../lib/format.js";
-import { field, select, suggestions, textInput } from "./inputs.js";
+import { account } from "../api/account.js";
+import { setValue } from "../lib/dom.js";
+import { words } from "../lib/format.js";
+import { field, suggestions } from "./inputs.js";
+import * as kinds from "./value_kinds.js";
 
-const line = { show: String, parse: (text) => text.trim() };
-const prose = { rows: 6, show: String, parse: (text) => text };
-const list = { rows: 2, show: (items) => items.join("\n"), parse: lines };
-const json = { rows: 4, show: full, parse: JSON.parse };
-const secret = { show: (value) => value.secret, parse: (text) => ({ secret: text.trim() }) };
-const count = { type: "number", show: String, parse: Number };
-const flag = { options: [["true", "On"], ["false", "Off"]], show: String, parse: JSON.parse };
+const COMMON_KEYS = ["provider", "model", "effort", "permission_mode", "instructions", "sandbox", "budget_usd"];
 
 export const effortsOf = (models) => [...new Set(models.flatMap((model) => model.efforts))];
 const OFFERS = { models: (models) => models.map((model) => model.id), efforts: effortsOf };
 
 export const isAgentOnly = (schema) => Boolean(schema["x-agent-only"]);
 
+/** Whether a form may fold the key away. */
+export const isRare = (key) => !COMMON_KEYS.includes(key);
+
 /** `schema` is the key's `value_schema`, from the list of providers. */
 export const keyLabel = (key, schema = {}) => schema.title ?? words(key);
 
-function kindOf(schema, modes) {
-  const choices = schema["x-choices"];
-  if (choices === "modes") return { ...line, options: modes.map((mode) => [mode, words(mode)]) };
-  if (schema.type === "string") return schema["x-multiline"] ? prose : { ...line, offers: OFFERS[choices] };
-  if (schema.type === "array" && schema.items.type === "string") return list;
-  if (schema.required?.join() === "secret") return secret;
-  return { integer: count, number: count, boolean: flag }[schema.type] ?? json;
+function kindOf(key, schema, modes, providers) {
+  const names = providers.map(({ name }) => [name, name]);
+  if (key === "provider" && names.length) return kinds.choice(names);
+  if (key === "locked_keys" && names.length) return kinds.ticks("Lock", sessionKeys(providers[0]));
+  if (key === "fallback" && names.length) return kinds.fallbacks(names, account.isAdmin);
+  if (key === "env") return kinds.variables;
+  if (schema["x-choices"] === "modes") return kinds.mode(modes);
+  if (schema.type === "string") return schema["x-multiline"] ? kinds.prose : kinds.line;
+  if (schema.type === "array" && schema.items.type === "string") return kinds.list;
+  if (schema.required?.join() === "secret") return kinds.secret;
+  return { integer: kinds.amount, number: kinds.amount, boolean: kinds.flag }[schema.type] ?? kinds.json;
 }
 
-function hintOf(schema, kind) {
-  if (kind.options && kind !== flag) return undefined;
-  const form = kind === list ? " One a line." : kind === json ? " As JSON." : "";
-  return (schema.description ?? "").replaceAll("`", "") + form;
+function sessionKeys({ keys }) {
+  return Object.entries(keys)
+    .filter(([, info]) => !isAgentOnly(info.value_schema))
+    .map(([key, info]) => [key, keyLabel(key, info.value_schema)]);
 }
 
-/** An empty input reads as null, which removes the key. */
-export function configField(key, value, { schema = {}, modes, disabled = false }) {
-  const kind = kindOf(schema, modes);
+function hintOf({ description = "" }, kind) {
+  const plain = description.replaceAll("`true`", "On").replaceAll("`false`", "Off").replaceAll("`", "");
+  return kind.hint ?? [plain, kind.form].filter(Boolean).join(" ");
+}
+
+/** An empty input reads as null, which removes the key. `providers` is the API's list of them. */
+export function configField(key, value, { schema = {}, modes, providers = [], disabled = false }) {
+  const kind = kindOf(key, schema, modes, providers);
   const label = keyLabel(key, schema);
-  const textOf = (value) => (value === null || value === undefined ? "" : kind.show(value));
-  const control = controlFor(kind, textOf(value));
-  const offered = kind.offers && suggestions(control);
+  const control = kind.control();
+  const offers = OFFERS[schema["x-choices"]];
+  const offered = offers && suggestions(control);
   const node = field(label, control, hintOf(schema, kind));
   if (offered) node.append(offered.node);
-  node.classList.toggle("wide", Boolean(kind.rows));
+  node.classList.toggle("wide", Boolean(kind.wide));
   control.disabled = disabled;
 
-  control.value = textOf(value);
-  return {
+  const input = {
     key,
     node,
     control,
     /** The text that counts as unedited. */
-    original: control.value,
+    original: "",
     get edited() {
       return control.value !== this.original;
     },
@@ -64,25 +71,21 @@ export function configField(key, value, { schema = {}, modes, disabled = false }
         throw new Error(`${label}: ${error.message}`);
       }
     },
-    /** Takes `stored` as the value to compare with, and shows it unless the user has edited. */
-    rebase(stored) {
-      if (this.edited) {
-        this.original = textOf(stored);
-      } else {
-        control.value = textOf(stored);
-        this.original = control.value;
-      }
+    /** Shows `value` as an edit. */
+    write(value) {
+      setValue(control, value === null || value === undefined ? "" : kind.show(value));
+    },
+    /** Shows `stored` as the unedited value. */
+    reset(stored) {
+      this.write(stored);
+      this.original = control.value;
     },
     suggest(models) {
-      offered?.offer(kind.offers(models));
+      offered?.offer(offers(models));
     },
   };
-}
-
-function controlFor(kind, text) {
-  if (kind.options) return select([["", "Not set"], ...kind.options], text);
-  if (kind.rows) return h("textarea", { rows: kind.rows, spellcheck: String(kind === prose) });
-  return textInput({ type: kind.type ?? "text", placeholder: "Not set" });
+  input.reset(value);
+  return input;
 }
 
 /** Every mode that some provider has, in the order of the provider that has the most. */

@@ -1,29 +1,42 @@
 // A list's filters. The server applies them, and the address remembers them.
 
-import { h, render } from "../lib/dom.js";
+import { h, render, setValue } from "../lib/dom.js";
 import { button } from "./actions.js";
 
 const TYPING_PAUSE_MS = 250;
 
-/** `controls` maps each name in the address to its input or select. */
-export function filterBar(page, controls, onChange) {
+/**
+ * `controls` maps each name in the address to its input or select. Those after the first
+ * `unfolded` are folded away. A name in `lists` repeats in the address: its `show` makes the
+ * control's text of the values, and its `parse` reads them back, or throws.
+ */
+export function filterBar(page, controls, onChange, { unfolded = Infinity, lists = {} } = {}) {
+  const [names, nodes] = [Object.keys(controls), Object.values(controls)];
+  const byName = (valueOf) => Object.fromEntries(names.map((name) => [name, valueOf(name)]));
+  const values = () => byName((name) => (lists[name] ? page.query.getAll(name) : page.query.get(name) ?? ""));
   const footer = h("div.filter-footer");
-  const values = () => Object.fromEntries(Object.keys(controls).map((name) => [name, page.query.get(name) ?? ""]));
   let typing;
 
-  function paint() {
-    render(footer, Object.values(values()).some(Boolean) && button(".link", "Clear filters", clear));
+  function paint(problem) {
+    render(footer, nodes.some(({ value }) => value) && [
+      h("span.hint.grow", { role: "status" }, problem && `Not applied. ${problem.message}`),
+      button(".link", "Clear filters", clear),
+    ]);
   }
 
   function apply() {
-    page.remember(Object.fromEntries(Object.entries(controls).map(([name, { value }]) => [name, value.trim()])));
+    try {
+      page.remember(byName((name) => lists[name]?.parse(controls[name].value) ?? controls[name].value.trim()));
+    } catch (problem) {
+      return paint(problem);
+    }
     paint();
     onChange();
   }
 
   function clear() {
-    for (const control of Object.values(controls)) control.value = "";
-    Object.values(controls)[0].focus();
+    for (const control of nodes) control.value = "";
+    nodes[0].focus();
     apply();
   }
 
@@ -32,15 +45,12 @@ export function filterBar(page, controls, onChange) {
     typing = setTimeout(apply, target.type === "text" ? TYPING_PAUSE_MS : 0);
   }
 
-  for (const [name, value] of Object.entries(values())) {
-    const control = controls[name];
-    control.value = value;
-    // A filter that applies is always shown, even if it is not among the choices.
-    if (control.options && control.value !== value) control.append(h("option", { value, selected: true }, value));
-  }
+  for (const [name, value] of Object.entries(values())) setValue(controls[name], lists[name]?.show(value) ?? value);
+  const folded = nodes.slice(unfolded);
+  const more = h("details.more-filters", { open: folded.some(({ value }) => value) }, h("summary", "More filters"), h("div", folded));
   paint();
   return {
-    node: h("div.filters", { role: "search", oninput }, Object.values(controls), footer),
+    node: h("div.filters", { role: "search", oninput }, nodes.slice(0, unfolded), folded.length > 0 && more, footer),
     values,
     set(name, value) {
       controls[name].value = value;

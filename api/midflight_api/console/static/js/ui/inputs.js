@@ -1,6 +1,6 @@
 // Form controls.
 
-import { h, render } from "../lib/dom.js";
+import { h, render, setValue } from "../lib/dom.js";
 
 const WHEN = {
   now: ["Now", "Into the running turn, where the provider allows it."],
@@ -15,8 +15,10 @@ export function field(label, control, hint) {
   control.id = newId();
   const hintId = hint ? newId() : null;
   if (hint) control.setAttribute("aria-describedby", hintId);
+  const isGroup = control.matches("fieldset");
+  if (isGroup) control.setAttribute("aria-label", label);
   return h("div.field",
-    h("label", { for: control.id }, label), control, hint && h("div.hint", { id: hintId }, hint));
+    isGroup ? h("span.label", { "aria-hidden": true }, label) : h("label", { for: control.id }, label), control, hint && h("div.hint", { id: hintId }, hint));
 }
 
 export function textInput(props) {
@@ -32,9 +34,9 @@ export function suggestions(input) {
 
 /** `options` are `[value, text]` pairs. A `value` that is not among them is added. */
 export function select(options, value, props = {}) {
-  const missing = value && !options.some(([known]) => known === value);
-  return h("select", { ...props, value },
-    [...options, ...(missing ? [[value, value]] : [])].map(([value, text]) => h("option", { value }, text)));
+  const node = h("select", props, options.map(([value, text]) => h("option", { value }, text)));
+  if (value !== undefined) setValue(node, value);
+  return node;
 }
 
 /** Options for things that have a name, after one for choosing none. */
@@ -48,11 +50,11 @@ export function whenChoice(initial) {
   const hint = h("div.hint", WHEN[initial][1]);
   const choice = { value: initial };
   const options = Object.entries(WHEN).map(([value, [text, meaning]]) => {
-    const onchange = () => {
+    const oninput = () => {
       choice.value = value;
       render(hint, meaning);
     };
-    return h("label", h("input", { type: "radio", name, checked: value === initial, onchange }), text);
+    return h("label", h("input", { type: "radio", name, checked: value === initial, oninput }), text);
   });
   choice.node = h("fieldset.field.when", h("legend", "Apply changes"), h("div.segments", options), hint);
   return choice;
