@@ -42,3 +42,23 @@ def test_every_role_suggests_a_name_and_refuses_an_endless_lease(tmp_path, comma
     assert result.returncode == 1
     assert "Did you mean MIDFLIGHT_MAX_PROCESSES?" in warning and "hush" not in warning
     assert "MIDFLIGHT_LEASE_SECONDS" in error and "finite" in error
+
+
+def test_origins_are_read_as_browsers_send_them(monkeypatch):
+    assert load_settings().cors_origins == []
+    listed = " HTTPS://Tools.Example:443/ ,http://[::1]:5173,\r\ntauri://localhost, * ,"
+    monkeypatch.setenv("MIDFLIGHT_CORS_ORIGINS", listed)
+    expected = ["https://tools.example", "http://[::1]:5173", "tauri://localhost", "*"]
+    assert load_settings().cors_origins == expected
+
+
+@pytest.mark.parametrize(
+    "bad",
+    ["a.example", "localhost:5173", "https://a.example/app", "https://*.a.example", "null"],
+)
+def test_what_is_no_origin_is_refused_by_name(monkeypatch, bad):
+    monkeypatch.setenv("MIDFLIGHT_CORS_ORIGINS", f"https://good.example,{bad}")
+    with pytest.raises(StartupError) as refusal:
+        load_settings()
+    assert "MIDFLIGHT_CORS_ORIGINS" in str(refusal.value)
+    assert f"'{bad}' is not an origin" in str(refusal.value)

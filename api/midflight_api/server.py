@@ -6,6 +6,8 @@ import socket
 from contextlib import suppress
 
 import uvicorn
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
 from midflight_api.app import create_app
 from midflight_api.stalls import WatchedConnection
@@ -45,6 +47,20 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
+def _open_to(origins: list[str], app: ASGIApp) -> ASGIApp:
+    """Around the whole application, so that a page can read a 500 too. No cookie is allowed."""
+    if not origins:
+        return app
+    return CORSMiddleware(
+        app,
+        allow_origins=origins,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=["*"],
+        allow_private_network=True,
+    )
+
+
 def serve(settings: Settings, host: str, port: int) -> None:
     configure_logs(settings, "api")
     tracing.start("api", f"{socket.gethostname()}:{port}")
@@ -52,7 +68,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     _ = settings.admin_token_value  # generated now, so that it can be read before the first call
     app = create_app(Node(settings))
     config = uvicorn.Config(
-        app,
+        _open_to(settings.cors_origins, app),
         http=WatchedConnection,
         log_config=None,
         access_log=False,

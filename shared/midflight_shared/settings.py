@@ -10,13 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PositiveInt, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from midflight import local
 from midflight.validation import describe
 from midflight_shared.errors import StartupError
 from midflight_shared.operator_file import OperatorFile, read_operator_file
+from midflight_shared.rules.origins import read_origins
 from midflight_shared.rules.providers import BUILT_IN, traits_of
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Traits
@@ -45,6 +46,7 @@ class Settings(BaseSettings):
     admin_token: SecretStr | None = None
     secret_key: SecretStr | None = None
     extra_workspace_root: AbsolutePath | None = None  # how `up` adds the folder it starts in
+    cors_origins: Annotated[list[str], NoDecode, BeforeValidator(read_origins)] = []
 
     lease_seconds: DatabaseSeconds = 15
     idle_ttl_seconds: Duration = 300
