@@ -195,7 +195,7 @@ def test_a_rotated_secret_is_safe_to_revoke_once_no_process_holds_it(api, visit,
     field(page, "Value").fill("first-value\n")
     assert "first-value" not in page.evaluate("JSON.stringify([sessionStorage, localStorage])")
     button(page, "Create secret").click()
-    expect(row(page, name)).to_contain_text("1None")
+    expect(row(page, name)).to_contain_text("v1None")
     session = api.create_session("scripted", api_key={"secret": name})
     turn = api.prompt(session, f"echo started\nwait {gate}")
     api.wait_event(session, "update")

@@ -40,13 +40,13 @@ function changeOf({ id, at, by, action, target, before, after }) {
 export function auditList(page) {
   const filters = filterBar(page, {
     by: textInput({ "aria-label": "Who", placeholder: "Who" }),
-    target: textInput({ "aria-label": "Target", placeholder: "Target: a name or an id" }),
+    target: textInput({ "aria-label": "Target", placeholder: "Target" }),
   }, () => list.restart());
   const list = adminList(page, "/audit", {
     title: "Audit log",
     about: "Who changed what, newest first. Entries are never deleted.",
     filters,
-    none: ["No entry matches", "Filters match whole values."],
+    none: ["No entry matches", "Filters match a whole name or id."],
     columns: {
       Action: ({ action }) => h("span.mono", action),
       When: ({ at }) => timeAgo(at),

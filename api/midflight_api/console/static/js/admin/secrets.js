@@ -42,7 +42,7 @@ export function secretList(page) {
     none: ["No secrets yet", "Store a key here, and then name it in an agent's API key."],
     columns: {
       Secret: ({ name }) => h("strong.clipped", name),
-      Version: ({ version }) => version,
+      Version: ({ version }) => `v${version}`,
       "Earlier value": earlierValue,
       Actions: (secret) => h("div.actions",
         rowButton("Rotate", secret.name, () => openSecret(secret, list.refresh)),

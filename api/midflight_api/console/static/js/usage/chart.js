@@ -40,7 +40,8 @@ export function dayChart({ title, days, series, text, limit = null }) {
               amounts[at] > 0 && h(`span.${tone}`, { style: { height: share(amounts[at]) } })))),
         limit !== null && h("div.chart-limit", { style: { bottom: share(limit) } }, h("span", `Budget ${text(limit)}`))),
       h("div.chart-days", [0, days.length >> 1, -1].map((at) => h("span", dayText(days.at(at)))))),
-    series.length > 1 && h("div.legend", series.map(({ name, tone }) => h(`span.clipped.${tone}`, name))),
+    series.length > 1 && h("div.legend", series.map(({ name, tone, amounts }) =>
+      h(`span.${tone}`, name, h("strong", text(sum(amounts)))))),
     h("details.chart-numbers",
       h("summary", "The numbers for each day"),
       table(numbers, [...days.keys()].filter((at) => totals[at] > 0).reverse(), (at) => days[at])),
