@@ -1,10 +1,12 @@
 """A worker is killed or frozen, on PostgreSQL."""
 
 import json
+import signal
 
 import pytest
 
-from tests.support.rig import SHORT_LEASE, is_gapless
+from tests.support.rig import SHORT_LEASE, Rig, is_gapless
+from tests.support.servers import signal_all
 from tests.support.waiting import eventually
 
 CLUSTER = {"database": "postgres", "workers": 2, "settings": SHORT_LEASE}
@@ -40,6 +42,41 @@ def test_another_worker_runs_the_queue_with_the_desired_config_and_the_history(r
     assert rig.worker_status(worker) == "lost"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_crash_on_a_host_that_stays_up_does_not_wait_for_the_lease(tmp_path, database):
+    with Rig(tmp_path, database=database, workers=2, settings={"LEASE_SECONDS": 3600}) as rig:
+        session = rig.session()
+        session.run("grandchild")
+        lost, queued = session.hold(), session.prompt("echo next")
+        worker, tree = session.owner, session.processes()
+
+        worker.kill()
+
+        rig.api.wait_turn(lost, "interrupted")
+        assert not set(tree) & set(session.processes())
+        rig.api.wait_turn(queued, "completed")
+        assert session.endings(lost) == [("interrupted", "worker_lost")]
+        assert session.agent.texts() == ["grandchild", session.held_prompt, "echo next"]
+        assert (rig.worker_status(worker), rig.worker_status(session.owner)) == ("lost", "ready")
+
+
+def test_a_worker_that_dies_with_its_watchdog_is_taken_over_when_its_lease_runs_out(rig):
+    session = rig.session()
+    lost, queued = session.hold(), session.prompt("echo next")
+    worker = session.owner
+    host = worker.tree()
+
+    signal_all(host, signal.SIGSTOP)
+    signal_all(host, signal.SIGKILL)
+    worker.wait_exit()
+
+    rig.api.wait_turn(queued, "completed")
+    assert session.endings(lost) == [("interrupted", "worker_lost")]
+    [(lease_ended_at,)] = rig.sql("SELECT max(expires_at) FROM workers WHERE status = 'lost'")
+    assert session.agent.prompts()[-1]["time"] > lease_ended_at
+
+
 def test_a_kill_during_a_tool_call_withdraws_it_and_lost_history_is_reported(rig):
     busy = rig.session(model="small")
     lost = busy.prompt("write note.txt")
@@ -50,7 +87,7 @@ def test_a_kill_during_a_tool_call_withdraws_it_and_lost_history_is_reported(rig
 
     busy.owner.kill()
 
-    # Accepted while the dead worker still owns the sessions.
+    # Accepted before a sweep has taken the sessions from the dead worker.
     turns = [busy.prompt("echo next"), idle.prompt("echo next")]
     assert [rig.api.wait_turn(turn, "completed")["text"] for turn in turns] == ["next", "next"]
     assert busy.endings(lost) == [("interrupted", "worker_lost")]
@@ -104,7 +141,7 @@ def test_a_grandchild_that_ignores_sigterm_ends_with_a_rebuild_and_with_a_close(
 def test_new_sessions_avoid_a_worker_that_has_stopped_renewing(rig):
     dead, alive = rig.workers
     rig.session_on(alive)
-    dead.kill()
+    dead.freeze()
     lag = "SELECT max(expires_at) - min(expires_at) FROM workers WHERE status = 'ready'"
     eventually(lambda: rig.sql(lag)[0][0] > 2 or rig.worker_status(dead) == "lost")
 

@@ -19,6 +19,7 @@ from midflight_shared.store.engine import database_time, is_sqlite
 from midflight_shared.store.tables.cluster import WORKERS
 from midflight_shared.store.unit import Tx
 from midflight_workers.runtime.watchdog import Watchdog
+from midflight_workers.runtime.watchdog_child import Will
 
 # Shares of the lease. The worker gives up first, so that it never reports the watchdog's kills as
 # crashes; and those come with time to spare before anyone may take over.
@@ -67,6 +68,7 @@ class Lease:
 
     async def acquire(self, providers: dict[str, str | None]) -> None:
         await asyncio.to_thread(self.watchdog.start)
+        self.watchdog.leave_will(self._will())
         self._beat()
         self._beating = asyncio.create_task(self._beat_forever(), name="watchdog")
         began_at = time.monotonic()
@@ -140,6 +142,17 @@ class Lease:
         self._require_held()
         self._renewed_at = max(self._renewed_at, began_at)
         self._beat()
+
+    def _will(self) -> Will:
+        """Lets the lease run out at once. The next sweep does the rest."""
+        engine, now = self._database.engine, database_time()
+        held = (WORKERS.c.id == self.worker_id, WORKERS.c.expires_at > now)
+        end = update(WORKERS).where(*held).values(expires_at=now)
+        sql = end.compile(engine, compile_kwargs={"literal_binds": True})
+        arguments, options = engine.dialect.create_connect_args(engine.url)
+        options.pop("context", None)  # SQLAlchemy's adapters for psycopg
+        driver = "sqlite3" if is_sqlite(engine) else "psycopg"
+        return Will(driver, list(arguments), dict(options), str(sql))
 
     def _register(self, tx: Tx, providers: dict[str, str | None]) -> None:
         row = insert(WORKERS).values(

@@ -4,6 +4,7 @@ An orphaned agent would go on working while another worker takes its session ove
 are in `watchdog_child`.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -54,6 +55,10 @@ class Watchdog:
         """`deadline` is the `time.monotonic()` at which the lease runs out."""
         self._tell(f"beat {deadline}")
 
+    def leave_will(self, will: watchdog_child.Will | None) -> None:
+        """It is carried out if the worker dies, once all of its processes have."""
+        self._tell(f"will {json.dumps(will)}")
+
     def watch(self, pid: int) -> None:
         self._tell(f"watch {pid}")
 
@@ -62,6 +67,7 @@ class Watchdog:
 
     def close(self) -> None:
         """End whatever still carries the tag, and the watchdog. Safe to repeat."""
+        self.leave_will(None)
         with self._lock:
             process, self._process = self._process, None
         if process and process.stdin:
