@@ -2,8 +2,6 @@
 
 from contextlib import closing
 
-from sqlalchemy import event
-
 from midflight.types import SessionClosed, Update
 from midflight_shared.settings import Settings
 from midflight_shared.store.database import Database
@@ -20,6 +18,7 @@ def test_only_an_event_that_a_webhook_may_want_adds_a_statement(tmp_path):
     def commit(work):
         ran.clear()
         with database.unit(writing=True) as tx:
+            tx.connection.connection.driver_connection.set_trace_callback(ran.append)
             work(tx)
             tx.flush()
             tx.connection.commit()
@@ -29,7 +28,6 @@ def test_only_an_event_that_a_webhook_may_want_adds_a_statement(tmp_path):
         return commit(lambda tx: tx.emit(tx.session("a"), data))
 
     with closing(Database(settings, lambda _: None, threads=1)) as database:
-        event.listen(database.engine, "before_cursor_execute", lambda *given: ran.append(given[2]))
         owner = {"provider": "demo", "created_by": "me", "created_at": 0, "own_workspace": "/w"}
         commit(lambda tx: tx.insert(SESSIONS, SessionRow(id="a", labels={}, **owner)))
         plain = statements_for(chunk)

@@ -65,7 +65,8 @@ def test_killing_the_sender_in_the_middle_of_1000_deliveries_loses_none(cluster)
         sessions = [sender.api.create_session("demo") for _ in range(SESSIONS)]
         for session in sessions * TURNS:
             sender.api.prompt(session)
-        ok(sender.api.post("/v1/interrupts", json={"selector": {"all": True}}))
+        for session in sessions:
+            ok(sender.api.post("/v1/interrupts", json={"selector": {"ids": [session["id"]]}}))
         assert halfway.wait(DEADLINE)
         in_flight = "SELECT count(*) FROM deliveries WHERE claim IS NOT NULL"
         eventually(lambda: cluster.sql(in_flight)[0][0])

@@ -8,7 +8,7 @@ from sqlalchemy import exists, select
 from midflight_shared.bus.messages import WEBHOOKS_CHANNEL
 from midflight_shared.encoding import encode
 from midflight_shared.rules.subscriptions import names_event, selects
-from midflight_shared.store.frames import Draft, event_lines, frame
+from midflight_shared.store.frames import UPDATE, Draft, event_lines, frame
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.tables.webhooks import DELIVERIES, PENDING, WEBHOOKS
 
@@ -27,7 +27,7 @@ def queue_session_events(tx: "Tx", session: SessionRow, drafts: list[Draft]) -> 
         return selects(selector, vars(session))
 
     for event_id, draft in enumerate(drafts, session.last_event_id - len(drafts) + 1):
-        if draft[0] != b"update":  # no webhook can want these, so they cost no query
+        if draft[0] != UPDATE:  # no webhook can want these, so they cost no query
             queue_event(tx, draft, event_id, session.id, session.id, is_selected)
 
 
