@@ -1,4 +1,4 @@
-"""Prints the results as a Markdown table, with each target judged on SQLite."""
+"""Prints the results as a Markdown table, with each target judged on SQLite if it can be."""
 
 _COLUMNS = {
     "direct": "Direct stdio",
@@ -21,7 +21,7 @@ def _judged(value, unit="", at_most=None, at_least=None):
 
 
 class Report:
-    def __init__(self):
+    def heading(self):
         self._line("Measure", *_COLUMNS.values(), "Target, on SQLite")
         self._line(*["---"] * (len(_COLUMNS) + 2))
 
@@ -38,8 +38,9 @@ class Report:
         self.row(title, values, verdict)
 
     def ratio(self, title, values, baseline_title, baseline, **target):
-        self.row(title, values, _judged(values["sqlite"] / baseline["sqlite"], "x", **target))
-        self.row(f"  against {baseline_title}", baseline)
+        judged = "sqlite" if "sqlite" in values else "postgres"
+        self.row(title, values, _judged(values[judged] / baseline[judged], "x", **target))
+        self.row(f"  against {baseline_title}", baseline, verdict="")
 
     def note(self, title, values):
         print(

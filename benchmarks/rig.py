@@ -30,7 +30,7 @@ class Rig(ExitStack):
             providers=providers or {"scripted": self.agent},
             apis=0,
             workers=0,
-            settings={"IDLE_TTL_SECONDS": 3600},
+            settings={"IDLE_TTL_SECONDS": 3600, **options.get("settings", {})},
         )
         self.enter_context(cluster)
         if postgres := cluster.postgres:
@@ -60,17 +60,21 @@ async def in_tens(work, items):
     return await asyncio.gather(*map(in_turn, items))
 
 
-@asynccontextmanager
-async def warm_sessions(open_session, count):
-    """Sessions that each have a live process."""
+async def warm(open_session, count):
+    """Sessions that each have a live process, until their server is closed."""
 
-    async def warm(_):
+    async def one(_):
         session = await open_session()
         await session.run("warm up")
         await session.chunks.reach(1)
         return session
 
-    sessions = await in_tens(warm, range(count))
+    return await in_tens(one, range(count))
+
+
+@asynccontextmanager
+async def warm_sessions(open_session, count):
+    sessions = await warm(open_session, count)
     yield sessions
     await in_tens(lambda session: session.close(), sessions)
 

@@ -2,21 +2,26 @@
 
 import asyncio
 import json
+import tempfile
 import time
 from functools import partial
+from itertools import product
 from statistics import median
 from types import SimpleNamespace
 
 from benchmarks.rig import own_processes, warm_sessions
 from benchmarks.systems import MidflightSession
+from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.settings import Settings
 from midflight_workers.execution.sandbox.view import PYTHON
 from midflight_workers.execution.sites import prepare_site
+from midflight_workers.providers.claude.program import command
 from tests.support import anthropic_api
+from tests.support.cluster import clean_environment
 from tests.support.model_server import ModelServer
 from tests.support.provider_host import RecordingGuard
 
-STARTS, ROUNDS, IDLE = 20, 10, 50
+STARTS, ROUNDS, IDLE = 15, 10, 50
 
 # Prints the milliseconds to the first byte of 50 streamed calls of 100 kB, on one connection.
 CALLER = """
@@ -36,29 +41,55 @@ print(taken)
 
 
 async def sandbox(rig, report):
-    await _cold_start(rig, report)
     await _first_byte(rig, report)
     await _idle_memory(rig, report)
 
 
-async def _cold_start(rig, report):
-    taken = {False: [], True: []}
+async def cold_start(rig, report):
+    """From a prompt to Claude Code's first model request: bare, in a session, and in a sandbox."""
     with ModelServer() as server:
         table = anthropic_api.definition(server, rig.folder / "claude")
         cluster = rig.cluster("sqlite", providers={"claude": table})
-        for confined in (False, True) * (STARTS + 1):
-            config = {"sandbox": confined}
-            session = await MidflightSession.open(cluster, provider="claude", config=config)
+
+        async def until_request(work):
             server.reset()
             began = time.monotonic()
-            await session.run("hello")
-            taken[confined].append((server.turn_requests[0].at - began) * 1000)
+            await work
+            return (server.turn_requests[0].at - began) * 1000
+
+        async def hosted(confined):
+            config = {"sandbox": confined}
+            session = await MidflightSession.open(cluster, provider="claude", config=config)
+            milliseconds = await until_request(session.run("hello"))
             await session.close()
-            await asyncio.sleep(0.5)
-        cluster.close()
-    plain, inside = ({"sqlite": median(times[1:])} for times in taken.values())
+            return milliseconds
+
+        ways = {
+            "bare": lambda: until_request(_run_bare(table, rig.folder)),
+            "plain": partial(hosted, False),
+            "inside": partial(hosted, True),
+        }
+        taken = {name: [] for name in ways}
+        for _, name in product(range(rig.scaled(STARTS) + 1), ways):
+            taken[name].append(await ways[name]())
+            await asyncio.sleep(0.2)
+    bare, plain, inside = ({"sqlite": median(times[1:])} for times in taken.values())
     title = "Claude Code in a sandbox: cold start, to the first request, ms"
-    report.ratio(title, inside, "no sandbox", plain, at_most=1.15)
+    report.ratio(title, inside, "the bare program", bare, at_most=1.3)
+    report.ratio("  the same", inside, "a session with no sandbox", plain, at_most=1.15)
+
+
+async def _run_bare(table, folder):
+    """As a person would script it, in an empty folder, with the session's own variables."""
+    program = await asyncio.create_subprocess_exec(
+        *command(ProviderDefinition.model_validate(table)),
+        *("--print", "hello"),
+        cwd=tempfile.mkdtemp(dir=folder),
+        env=clean_environment(table["env"]["HOME"]) | table["env"],
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.DEVNULL,
+    )
+    assert await program.wait() == 0
 
 
 async def _first_byte(rig, report):

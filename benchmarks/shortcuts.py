@@ -19,11 +19,14 @@ from midflight_shared.bus.envelopes import Envelopes
 from midflight_shared.bus.messages import TURN, Outbox, Task
 from midflight_shared.bus.pipe import Pipe
 from midflight_shared.bus.sender import Sender
+from midflight_shared.encoding import encode
 from midflight_shared.settings import Settings
 from midflight_shared.store import frames, unit
+from midflight_shared.store.appending import Updates, append_updates
 from midflight_shared.store.database import Database
 from midflight_shared.store.engine import begin, make_engine
 from midflight_shared.store.migrate import upgrade
+from midflight_shared.store.prepared import prepared, run
 from midflight_shared.store.rows import columns_of, row_from
 from midflight_shared.store.tables.sessions import SESSIONS, TOMBSTONES, SessionRow
 from tests.support.servers import Postgres, Redis
@@ -93,7 +96,29 @@ def _store(folder, compare):
         ways = (partial(change, ids) for change in (change_with_tx, change_with_orm))
         compare(f"Changing {len(ids)} sessions with Tx, or an ORM session", *ways, calls)
     _statements(database, compare)
+    _chunks(database, compare)
     database.close()
+
+
+def _chunks(database, compare):
+    drafts = [(frames.UPDATE, b"null", encode(frames.chunk_of(frames.MESSAGE_CHUNK, "word ")))]
+
+    def with_no_rows(tx):
+        assert append_updates(tx, "worker", "mark", dict.fromkeys(_IDS, Updates(0, drafts)))
+
+    def with_rows(tx):
+        for session in tx.lock(_IDS):
+            tx.append(session, drafts)
+
+    def commit(work):
+        with database.unit(writing=True) as tx:
+            work(tx)
+            tx.flush("mark")
+            tx.connection.commit()
+
+    commit(lambda tx: tx.connection.execute(SESSIONS.update().values(worker_id="worker")))
+    ways = (partial(commit, work) for work in (with_no_rows, with_rows))
+    compare(f"A chunk for each of {len(_IDS)} sessions, without their rows or with them", *ways, 5)
 
 
 def _statements(database, compare):
@@ -104,16 +129,17 @@ def _statements(database, compare):
         def row():
             return {"session_id": str(next(numbers))}
 
+        one, lock = {"id": _IDS[0]}, unit._LOCK_ONE[False]
         compare(
-            "Locking by one id, or by a list of one",
-            lambda: execute(unit._LOCK_ONE[False], {"id": _IDS[0]}).all(),
-            lambda: execute(unit._LOCK_MANY[False], {"ids": _IDS[:1]}).all(),
+            "A lock that is prepared, or run by SQLAlchemy",
+            lambda: run(tx.connection, lock, one),
+            lambda: execute(lock, one).all(),
         )
-        plain_lock = unit._ONE.with_for_update()
+        plain_lock = prepared(unit._ONE.with_for_update())
         compare(
             "The time with the lock, or by a second query",
-            lambda: execute(unit._LOCK_ONE[False], {"id": _IDS[0]}).all(),
-            lambda: (execute(plain_lock, {"id": _IDS[0]}).all(), execute(unit._NOW).all()),
+            lambda: run(tx.connection, lock, one),
+            lambda: (run(tx.connection, plain_lock, one), run(tx.connection, unit._NOW)),
         )
         compare(
             "A row by row_from, or by its constructor",
@@ -124,14 +150,13 @@ def _statements(database, compare):
         compare(
             "An event's time, kept or formatted anew", *(partial(way, tx.now) for way in stamps)
         )
-        session = tx.session(_IDS[0])
+        rows = row_from(SessionRow, values), SessionRow(**values)
         compare(
-            "Setting a column in the row's dictionary, or as an attribute",
-            lambda: vars(session).update(wakes=1),
-            lambda: setattr(session, "wakes", 1),
+            "Setting a column of a plain row, or of one that the ORM watches",
+            *(partial(setattr, session, "wakes", 1) for session in rows),
         )
         compare(
-            "An insert whose statement is kept, or built anew",
+            "An insert that is prepared, or built anew",
             lambda: tx.insert(TOMBSTONES, row()),
             lambda: execute(insert(TOMBSTONES), [row()]),
         )

@@ -106,6 +106,19 @@ async def streaming(rig, report):
     report.row("  stored", stored)
 
 
+async def edit_all(cluster, agent, live, edits):
+    """The median time until all of an agent's live sessions hold a change, from the small model."""
+    admin, taken = await connect(cluster), []
+    for model in itertools.islice(models(), edits):
+        began = time.perf_counter()
+        edited = await admin.call("PATCH", f"/v1/agents/{agent}/config", {"model": model})
+        taken.append((time.perf_counter() - began) * 1000)
+        assert edited["verdicts"] == {"patched": live}, edited
+        await asyncio.sleep(0.3)
+    admin.close()
+    return median(taken)
+
+
 async def fleet_edit(rig, report):
     edits, switches = {}, {}
     for database in DATABASES:
@@ -116,16 +129,8 @@ async def fleet_edit(rig, report):
             warm_sessions(partial(MidflightSession.open, cluster), 1) as [single],
             warm_sessions(opener, 200),
         ):
-            admin, taken = await connect(cluster), []
-            for model in itertools.islice(models(), 11):
-                began = time.perf_counter()
-                edited = await admin.call("PATCH", f"/v1/agents/{agent}/config", {"model": model})
-                taken.append((time.perf_counter() - began) * 1000)
-                assert edited["verdicts"] == {"patched": 200}, edited
-                await asyncio.sleep(0.3)
-            edits[database] = median(taken)
+            edits[database] = await edit_all(cluster, agent, 200, 11)
             switches |= await interleaved({database: switcher(single)})
-            admin.close()
         cluster.close()
     report.ratio(
         "One edit to 200 live sessions, ms", edits, "a single switch", switches, at_most=50

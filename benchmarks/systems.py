@@ -98,6 +98,9 @@ class PeerSession(AcpSession):
     async def exchange(self, request):
         return await self._calls.call("POST", f"{self._path}?agent=mock", request)
 
+    def stop_following(self):
+        self._stream.close()
+
     async def close(self):
         """Its agent ends with the server: in 0.4.2 a DELETE here did not return."""
         self._stream.close()
@@ -126,6 +129,9 @@ class MidflightSession:
 
     async def switch(self, model):
         assert (await self.configure(model=model))["applied"] == ["model"]
+
+    def stop_following(self):
+        self._stream.close()
 
     async def close(self):
         self._stream.close()

@@ -12,7 +12,7 @@ from benchmarks.rig import (
     cpu_seconds_of,
     in_tens,
     own_processes,
-    warm_sessions,
+    warm,
 )
 from benchmarks.systems import MidflightSession, PeerSession
 
@@ -24,7 +24,7 @@ _NUMBER_AND_TIME = re.compile(rb'"(\d+)@(\d+) "')
 
 @asynccontextmanager
 async def trickling(sessions):
-    """The turns begin a few at a time, and end only with their sessions."""
+    """The turns begin a few at a time, and end only with their server."""
     prompt = f"trickle {CHUNKS_A_SECOND * _LONGEST_SECONDS} {CHUNKS_A_SECOND}"
     turns = []
 
@@ -38,6 +38,8 @@ async def trickling(sessions):
     yield
     for turn in turns:
         turn.cancel()
+    for session in sessions:
+        session.stop_following()
 
 
 async def measure(sessions, parts):
@@ -79,7 +81,8 @@ async def trickle(rig, report):
     count, rounds = rig.scaled(SESSIONS), {}
 
     async def rounds_on(open_session, parts):
-        async with warm_sessions(open_session, count) as sessions, trickling(sessions):
+        sessions = await warm(open_session, count)
+        async with trickling(sessions):
             return [await measure(sessions, parts) for _ in range(ROUNDS)]
 
     if peer := rig.peer():
