@@ -3,7 +3,16 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.console.pages import NARROW, button, field, region, send, transcript, wait_for_polls
+from tests.api.console.pages import (
+    NARROW,
+    button,
+    field,
+    lose_next_reply,
+    region,
+    send,
+    transcript,
+    wait_for_polls,
+)
 
 
 def test_two_clicks_from_the_link_switch_the_model_of_a_running_agent(visit, member):
@@ -181,3 +190,33 @@ def test_a_fork_goes_on_from_the_turn_that_was_chosen(chat, api):
     fork_id = page.url.rpartition("/")[2]
     assert fork_id != session["id"]
     assert [turn["prompt"] for turn in api.items(f"/v1/sessions/{fork_id}/turns")] == ["echo one"]
+
+
+def test_a_long_model_name_stays_within_a_phone(visit, api):
+    name = "m" * 62
+    page = visit(api, viewport=NARROW)
+    page.route(
+        "**/models?*", lambda route: route.fulfill(json={"items": [{"id": name, "efforts": []}]})
+    )
+
+    page.goto(f"/#/sessions/{api.create_session('scripted')['id']}?panel=settings")
+
+    expect(button(page, name)).to_be_in_viewport(ratio=1)
+
+
+def test_the_new_session_form_outlasts_a_lost_answer_and_a_reload(visit, member):
+    page = visit(member)
+    lose_next_reply(page, "**/v1/sessions")
+    dialog = page.get_by_role("dialog")
+    button(page, "New session").click()
+    field(dialog, "Provider").select_option("scripted")
+    field(dialog, "Labels").fill("kept=yes")
+    button(dialog, "Start session").click()
+    expect(dialog).to_contain_text("did not answer")
+
+    page.reload()
+    button(page, "New session").click()
+    button(dialog, "Start session").click()
+
+    expect(field(page, "Prompt")).to_be_visible()
+    assert [session["labels"] for session in member.items("/v1/sessions")] == [{"kept": "yes"}]

@@ -5,11 +5,24 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.api.console.gestures import paste_image
 from tests.api.console.pages import button, field, region, transcript
 from tests.real.conftest import model_server, open_chat, program, source, steady  # noqa: F401
 from tests.real.test_answers import question
 from tests.support.model_server import Gate, Say
+
+
+def paste_image(control):
+    """Pastes a red PNG, as from a screenshot tool."""
+    control.evaluate(
+        """async (control) => {
+            const canvas = new OffscreenCanvas(32, 32);
+            Object.assign(canvas.getContext("2d"), { fillStyle: "red" }).fillRect(0, 0, 32, 32);
+            const clipboardData = new DataTransfer();
+            const png = await canvas.convertToBlob();
+            clipboardData.items.add(new File([png], "image.png", { type: png.type }));
+            control.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
+        }"""
+    )
 
 
 def test_a_turn_is_steered_asked_denied_and_shown_an_image(visit, open_chat, program):  # noqa: F811

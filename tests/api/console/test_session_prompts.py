@@ -5,13 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.api.console.gestures import click_twice
-from tests.api.console.pages import button, field, send, transcript
-
-
-def lose_the_answer(route):
-    route.fetch()
-    route.abort()
+from tests.api.console.pages import button, double_click, field, send, transcript
 
 
 def enter(page, text):
@@ -44,7 +38,7 @@ def test_prompts_typed_while_an_answer_is_slow_are_turns_of_their_own(chat, api)
 
 def test_a_prompt_whose_answer_is_lost_runs_once_and_can_be_said_again(chat, api):
     page, session, agent = chat()
-    page.route("**/turns", lose_the_answer)
+    page.route("**/turns", lambda route: (route.fetch(), route.abort()))
     enter(page, "continue")
     expect(field(page, "Not sent yet")).to_contain_text("The server did not answer.")
     page.reload()
@@ -87,9 +81,9 @@ def test_a_double_click_ends_one_turn_only(chat, api, tmp_path):
     replies = page.locator("[data-kind=message]")
     expect(replies).to_have_text(["a"])
 
-    click_twice(page, button(page, "Stop"), between=lambda: expect(replies).to_have_count(2))
+    double_click(button(page, "Stop"), until=replies.nth(1))
     cancel = button(queued(page).last, "Cancel")
-    click_twice(page, cancel, between=lambda: expect(queued(page)).to_have_count(1))
+    double_click(cancel, until=field(page, "Queue").locator("li:only-child"))
 
     (tmp_path / "go").touch()
     api.run(session)
@@ -137,3 +131,16 @@ def test_an_attached_file_is_put_in_the_workspace_but_replaces_no_other(chat):
     page.reload()
     expect(field(page, "Not sent yet")).to_contain_text("attach them again")
     expect(button(page, "Send again")).to_have_count(0)
+
+
+def test_a_file_over_the_limit_is_refused_with_its_cause(chat, tmp_path):
+    page, _, agent = chat()
+    (tmp_path / "big.bin").write_bytes(bytes(11 * 1024 * 1024))
+    page.locator("input[type=file]").set_input_files(tmp_path / "big.bin")
+
+    button(page, "Send").click()
+
+    expect(field(page, "Not sent yet")).to_contain_text("MIDFLIGHT_MAX_BODY_BYTES")
+    button(page, "Edit").click()
+    expect(field(page, "Attachments")).to_contain_text("big.bin")
+    assert agent.texts() == []

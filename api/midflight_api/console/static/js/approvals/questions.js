@@ -17,7 +17,7 @@ export function questionFields(questions, disabled) {
       h("legend", question),
       options.map(({ label, description }) => h("label.check",
         h("input", { type: multiple ? "checkbox" : "radio", name: `answer-${index}`, value: label }),
-        h("span", label, " ", h("span.muted", description)))),
+        h("span", h("strong", label), " ", h("span.muted", description)))),
       textInput({ name: `answer-${index}`, "aria-label": own, placeholder: own }));
   });
 }

@@ -82,15 +82,19 @@ export async function promptWith(sessionId, text, attachments) {
 async function upload(sessionId, file) {
   const address = path`v1/sessions/${sessionId}/files/${file.name}`;
   const signal = AbortSignal.timeout(UPLOAD_PATIENCE_MS);
-  const content = await base64Of(file);
+  // To fetch, a file that has gone or is a folder looks like a server that does not answer.
+  await file.slice(0, 1).arrayBuffer().catch(() => Promise.reject(unreadable(file)));
   const present = await send("GET", address, { signal }).catch((error) => {
     if (error.problem?.code !== "file_not_found") throw error;
   });
   if (!present) await send("PUT", address, { body: file, signal });
-  else if ((await base64Of(await present.blob())) !== content) {
+  else if (!(await sameContent(file, await present.blob()))) {
     throw new Error(`The workspace already has another “${file.name}”. Attach yours under a new name.`);
   }
 }
+
+const unreadable = (file) => new Error(`“${file.name}” could not be read. Attach it again.`);
+const sameContent = async (a, b) => a.size === b.size && (await base64Of(a)) === (await base64Of(b));
 
 async function imageBlock(file) {
   return { type: "image", mimeType: file.type, data: await base64Of(file) };
@@ -100,7 +104,7 @@ function base64Of(blob) {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve(reader.result.split(",")[1] ?? "");
-    reader.onerror = () => reject(new Error(`“${blob.name}” could not be read. Attach it again.`));
+    reader.onerror = () => reject(unreadable(blob));
     reader.readAsDataURL(blob);
   });
 }

@@ -28,9 +28,9 @@ const VIEWS = {
 
   tool({ call, turnEnded }) {
     const status = asText(call.status ?? "pending");
-    const cutShort = turnEnded && ["pending", "in_progress"].includes(status);
+    const shown = turnEnded && ["pending", "in_progress"].includes(status) ? "unfinished" : status;
     return h("details.tool",
-      h("summary", icon("tool"), h("span.grow", clip(toolTitle(call), 300)), badge(cutShort ? "unfinished" : status)),
+      h("summary", icon("tool"), h("span.grow", clip(toolTitle(call), 300)), badge(shown, words(shown))),
       toolDetails(call));
   },
 

@@ -4,14 +4,15 @@ import { account } from "../api/account.js";
 import { api, path } from "../api/http.js";
 import { providerAmong } from "../api/sessions.js";
 import { h, render } from "../lib/dom.js";
-import { plural, usageText } from "../lib/format.js";
+import { plural } from "../lib/format.js";
 import { throttle } from "../lib/timing.js";
 import { button, confirmDialog } from "../ui/actions.js";
-import { agentLink, badge, labelTags } from "../ui/parts.js";
+import { badge } from "../ui/parts.js";
 import { lineCounts } from "./changed_file.js";
 import { changesPanel } from "./changes.js";
 import { composer } from "./composer.js";
 import { openFork, openRename } from "./dialogs.js";
+import { mainFacts } from "./facts.js";
 import { openFeed } from "./feed.js";
 import { settingsPanel } from "./settings.js";
 import { sidePanels } from "./side.js";
@@ -60,7 +61,7 @@ export async function sessionPage(page) {
     const name = session.title ?? session.id;
     if (!page.signal.aborted) document.title = `${name} · midflight`;
     render(title, h(session.title ? "bdi.clipped" : "span.mono.clipped", { title: name }, name), badge(session.status));
-    render(facts, factsOf(session));
+    render(facts, mainFacts(session));
     render(actions, account.canWrite && [
       button(".quiet", "Rename", () => openRename(session, show)),
       session.status !== "closed" && button(".quiet", "Close", confirmClose),
@@ -96,16 +97,4 @@ function activityOf({ status, reason, observed }, { running, queue }, approvals)
   if (reason && status !== "invalid") return reason;
   if (running) return "Working";
   return queue.size ? "Starting" : observed?.background && "Working in the background";
-}
-
-function factsOf({ provider, repository, agent, on_fallback, config, usage, labels }) {
-  const fact = (name, value) => value && h("span", { key: name }, `${name} `, h("span.value", value));
-  return [
-    fact("Provider", provider),
-    on_fallback && badge("waiting", `On a fallback: ${config.model}`),
-    fact("Repository", repository && (repository.ref === "HEAD" ? repository.name : `${repository.name} at ${repository.ref}`)),
-    fact("Agent", agent && agentLink(agent)),
-    fact("Usage", usageText(usage)),
-    labelTags(labels),
-  ];
 }

@@ -11,6 +11,7 @@ import { isAgentOnly, configField, keyLabel } from "../ui/config_field.js";
 import { icon } from "../ui/icons.js";
 import { whenChoice } from "../ui/inputs.js";
 import { badge, errorNotice, notice } from "../ui/parts.js";
+import { allFacts } from "./facts.js";
 import { choicesFor, picker, valueInUse } from "./pickers.js";
 
 const BUCKETS = ["applied", "deferred", "unsupported", "failed"];
@@ -131,7 +132,7 @@ export function settingsPanel(providers, onChanged) {
       rare.length > 0 && fold(["More settings", rareSet > 0 && ` (${rareSet} set)`], rare.map(row)),
       unsupported.length > 0 && fold([`Not supported by ${provider.name}`, ` (${unsupported.length})`],
         unsupported.map((key) => h("p.hint", h("strong", labelOf(key)), ": ", provider.keys[key].note))),
-      fold(["About this session"], about(session)));
+      fold(["About this session"], allFacts(session)));
   }
 
   return {
@@ -153,12 +154,6 @@ const fold = (summary, content) => h("details.fold", { key: summary[0] }, h("sum
 function invitation(immediate) {
   const text = immediate ? "Pick another model and watch it switch." : "A new model starts with its next turn.";
   return h(`div.invitation.${immediate ? "busy" : "plain"}`, icon("switch"), h("div", h("strong", "A turn is running"), h("div", text)));
-}
-
-function about({ id, created_by, created_at, team, repository, worker, generation }) {
-  const started = `${new Date(created_at).toLocaleString()} by ${created_by}`;
-  const facts = { Id: id, Started: started, Team: team, Branch: repository?.branch, Base: repository?.base, Worker: worker, Generation: generation };
-  return h("dl.arguments", Object.entries(facts).map(([name, value]) => value && [h("dt", name), h("dd", String(value))]));
 }
 
 const isOverruled = (key, { config, overrides }) => key in overrides && !same(overrides[key], config[key]);
