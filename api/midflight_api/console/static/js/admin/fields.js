@@ -1,14 +1,14 @@
 // The inputs of the Admin forms. Each has a `node`, and can `show` a value of the API's and `read` it back.
 
-import { h, render } from "../lib/dom.js";
+import { h, render, setValue } from "../lib/dom.js";
 import { lines } from "../lib/format.js";
 import { field, select, textInput } from "../ui/inputs.js";
 
-/** An empty control stands for null. */
+/** An empty control stands for null. A stored value that a select lacks joins its options. */
 function single(label, control, hint, { toText = String, fromText = (text) => text.trim() } = {}) {
   return {
     node: field(label, control, hint),
-    show: (value) => (control.value = value === null ? "" : toText(value)),
+    show: (value) => setValue(control, value === null ? "" : toText(value)),
     read: () => (control.value.trim() ? fromText(control.value) : null),
   };
 }
@@ -36,16 +36,7 @@ export const scriptField = (label, hint) => single(label, textArea(), hint, { fr
 
 export const linesField = (label, hint) => single(label, textArea(), hint, { toText: (items) => items.join("\n"), fromText: lines });
 
-/** A stored value that is not among `options` joins them, so that saving does not drop it. */
-export function choiceField(label, options, hint, { toText = String, fromText = String } = {}) {
-  const control = select(options, options[0][0]);
-  const offered = (value) => {
-    const text = toText(value);
-    if (![...control.options].some((option) => option.value === text)) control.append(h("option", { value: text }, text));
-    return text;
-  };
-  return single(label, control, hint, { toText: offered, fromText });
-}
+export const choiceField = (label, options, hint, coding) => single(label, select(options, options[0][0]), hint, coding);
 
 const tick = (label, props) => h("label.check", { key: label }, h("input", { type: "checkbox", ...props }), label);
 

@@ -28,6 +28,11 @@ function inputsOf(sections) {
   };
 }
 
+function formCard(oninput, node) {
+  node.classList.add("long");
+  return h("div.card.record", { oninput }, node);
+}
+
 /** A PUT that replaces nothing, but for what `kept` has itself sent without getting an answer. */
 export async function putNew(route, body, kept) {
   if (kept.attempt?.route !== route) {
@@ -75,8 +80,9 @@ function newRecordForm({ noun, example, blank, sections, routeOf, leave }) {
     kept.clear();
     leave();
   };
-  return h("div.card.record", { oninput: () => kept.save({ ...inputs.read(), name: name.value }) },
-    form(create, [field("Name", name), inputs.nodes], [button("", "Cancel", cancel), h("button.button.primary", `Create ${noun}`)]));
+  const keep = () => kept.save({ ...inputs.read(), name: name.value });
+  const footer = [button("", "Cancel", cancel), h("button.button.primary", `Create ${noun}`)];
+  return formCard(keep, form(create, [field("Name", name), inputs.nodes], footer));
 }
 
 export async function recordForm(page, route, { sections, status = () => null }) {
@@ -142,5 +148,5 @@ export async function recordForm(page, route, { sections, status = () => null })
     if (edited()) paint();
     else rebase();
   });
-  return [facts, h("div.card.record", { oninput: paint }, form(save, [inputs.nodes, clash], [unsaved, h("button.button.primary", "Save")]))];
+  return [facts, formCard(paint, form(save, [inputs.nodes, clash], [unsaved, h("button.button.primary", "Save")]))];
 }

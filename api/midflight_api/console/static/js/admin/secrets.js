@@ -15,6 +15,8 @@ function earlierValue({ version, stale_sessions }) {
 
 /** Rotates `secret`, or makes a new one. A value is kept in no draft: the browser would store it. */
 function openSecret(secret, onStored) {
+  const kept = draft("new secret");
+  kept.clear();
   const name = nameInput("anthropic-key");
   const value = h("textarea.concealed", { required: true, rows: 2, spellcheck: "false", autocomplete: "off" });
   formDialog({
@@ -26,7 +28,7 @@ function openSecret(secret, onStored) {
     async task() {
       const [stored, body] = [secret?.name ?? name.value.trim(), { value: value.value.trim() }];
       const route = path`/secrets/${stored}`;
-      await (secret ? api.put(route, body) : putNew(route, body, draft("new secret")));
+      await (secret ? api.put(route, body) : putNew(route, body, kept));
       toast("good", `Stored ${stored}.`);
       onStored();
     },
