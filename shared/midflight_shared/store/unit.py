@@ -1,8 +1,8 @@
 """The unit of work: lock sessions, change rows, commit once, and only then tell anyone.
 
-It runs Core statements, and finds changes by itself. Changing one session so takes 240 µs, and 970
-with an ORM session, which would also miss a change made in place. The figures here and in `bus/`
-are CPU time, from `python -m benchmarks --only shortcuts`.
+It runs Core statements, and finds changes by itself. An ORM session takes several times as long,
+and would miss a change made in place. The figures in `store/` and `bus/` are CPU time, from
+`python -m benchmarks --only shortcuts`.
 """
 
 from collections import defaultdict
@@ -35,8 +35,8 @@ Value = TypeVar("Value")
 def _locking(sessions: Select[Any]) -> dict[bool, Executable]:
     """By `skip_locked`. The outer query reads the clock, so only once the row is ours.
 
-    A second query for the time would make a lock's 52 µs into 78, and add a round trip. For the
-    same reason it asks whether there are webhooks.
+    A second query for the time would add a round trip. For the same reason it asks whether there
+    are webhooks.
     """
     return {
         skip: select(
@@ -112,7 +112,7 @@ class Tx:
             run(self.connection, _insert_into(table), *values)
 
     def insert_at_commit(self, table: Table, row: dict[str, Any]) -> None:
-        """For rows that this transaction does not read back: 50 take 0.25 ms, and not 1.3."""
+        """For rows that this transaction does not read back: they share one statement."""
         self._inserts[table].append(row)
 
     def add_at_commit(self, table: Table, key: dict[str, Any], **amounts: float | None) -> None:
