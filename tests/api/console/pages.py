@@ -40,14 +40,3 @@ def wait_for_polls(page, path):
 def lose_next_reply(page, pattern):
     """The server acts on the next such request, and the page hears nothing."""
     page.route(pattern, lambda route: (route.fetch(), route.abort()), times=1)
-
-
-def double_click(target, until):
-    """The second click lands on whatever is there once `until` shows."""
-    target.hover()
-    mouse = target.page.mouse
-    mouse.down()
-    mouse.up()
-    until.wait_for()
-    mouse.down(click_count=2)
-    mouse.up(click_count=2)

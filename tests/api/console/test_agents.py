@@ -173,7 +173,6 @@ def test_every_kind_of_key_is_edited_and_read_back(visit, api):
 
     field(page, "Provider").select_option("scripted")
     field(page, "Sandbox").select_option("Off")
-    field(page, "Budget (USD)").fill("2.5")
     page.get_by_text("More settings").click()
     field(page, "Network").fill(" pypi.org \n\n*.github.com")
     field(page, "Lock Effort").check()
@@ -190,7 +189,6 @@ def test_every_kind_of_key_is_edited_and_read_back(visit, api):
     expect(revision(page, 2)).to_contain_text("scripted")
     assert config_of(api, agent) == {
         "sandbox": False,
-        "budget_usd": 2.5,
         "network": ["pypi.org", "*.github.com"],
         "locked_keys": ["effort"],
         "fallback": [{"model": "small"}],

@@ -1,9 +1,9 @@
 from playwright.sync_api import expect
 
+from tests.api.console.gestures import click_twice
 from tests.api.console.pages import (
     LAPTOP,
     button,
-    double_click,
     field,
     lose_next_reply,
     region,
@@ -87,7 +87,7 @@ def test_canaries_come_first_and_pausing_never_skips_them(visit, member):
     expect(rows(canaries)).to_contain_text(["Completed a turn", "Waiting for a turn"])
     expect(rows(canaries).last).to_be_in_viewport()
 
-    double_click(button(page, "Pause"), until=button(page, "Resume"))
+    click_twice(page, button(page, "Pause"), between=button(page, "Resume").wait_for)
     wait_for_polls(page, rollout["id"])
     assert fleet.read(rollout)["status"] == "paused"
     button(page, "Resume").press("Enter")
@@ -120,7 +120,7 @@ def test_a_plan_is_kept_and_starts_once_on_the_sessions_that_it_showed(visit, me
     expect(page.get_by_text("did not answer")).to_be_visible()
     button(page, "Start rollout").click()
 
-    expect(heading(page)).to_have_text("provider → demoCompleted")
+    expect(heading(page)).to_have_text("provider → demo Completed")
     assert {session["id"] for session in member.items("/v1/sessions", provider="demo")} == shown
     assert len(member.items("/v1/rollouts")) == 1
 

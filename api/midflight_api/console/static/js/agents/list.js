@@ -12,7 +12,7 @@ import { liveList, table } from "../ui/table.js";
 const COLUMNS = {
   Agent: ({ name }) => agentLink(name),
   Provider: ({ provider }) => provider,
-  Model: ({ config }) => config.model && h("span.mono.clipped", { title: config.model }, config.model),
+  Model: ({ config }) => config.model && h("div.mono.model", config.model),
   Permissions: ({ config }) => config.permission_mode && words(config.permission_mode),
   Revision: ({ revision }) => revision,
   Updated: ({ updated_at }) => timeAgo(updated_at),

@@ -24,7 +24,11 @@ export async function fleetPage(page) {
   });
   const sessions = liveList(page, "/sessions", {
     query: () => ({ ...filters.values(), order: "newest" }),
-    view: sessionTable,
+    view(items) {
+      // The rows come sooner than the counts.
+      list.hidden = false;
+      return sessionTable(items);
+    },
     whenEmpty: () => empty("No session matches", "Give a part of a title or the start of an id. Other filters match whole values."),
   });
   const list = h("section.card.flush", { "aria-label": "Sessions", hidden: true }, filters.node, sessions.node);

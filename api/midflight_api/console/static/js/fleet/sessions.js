@@ -18,7 +18,7 @@ function model({ provider, agent, config, observed, on_fallback }) {
   const name = config.model ?? observed?.defaults.model;
   const first = on_fallback?.first_choice;
   return h("div",
-    name ? h("div.mono.clipped", { title: name }, name) : h("div.muted", "Default"),
+    name ? h("div.mono.model", name) : h("div.muted", "Default"),
     aside(provider, agent && [" / ", agentLink(agent)]),
     first && aside(`in place of ${first.model ?? first.provider}`));
 }

@@ -51,7 +51,7 @@ export async function rolloutPage(page) {
     const { reason, selector, config, when, created_by, created_at } = rollout;
     render(header,
       pageHeader(
-        [h("span", patchText(config)), statusBadge(rollout)],
+        h("span", patchText(config), " ", statusBadge(rollout)),
         h("span", `For ${selectorText(selector)} · Timing: ${words(when)} · By ${created_by}, `, timeAgo(created_at)),
         account.canWrite && !isUndoing(rollout) && actions(rollout)),
       reason && notice("warn", reason));

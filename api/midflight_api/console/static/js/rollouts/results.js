@@ -58,7 +58,7 @@ export function resultFilter(rollout, chosen, choose) {
       h(`button.badge.${tone}`,
         { key: result, type: "button", "aria-pressed": result === chosen, onclick: () => choose(result === chosen ? "" : result) },
         `${text}: ${number(count)}`))),
-    results.map(({ text, meaning }) => meaning && h("p.hint", h("strong", text), `. ${meaning}`)),
+    h("div.slot.hint", results.map(({ text, meaning }) => meaning && h("p", h("strong", text), `. ${meaning}`))),
   ];
 }
 
@@ -90,7 +90,9 @@ export function resultTable(items, voice) {
       const { text, tone } = said(declined ? "declined" : result, voice);
       return h(`span.badge.${tone}`, text);
     },
-    Change: change,
-    Notes: (item) => notes(item, voice),
+    Change(item) {
+      const parts = [change(item), notes(item, voice)].filter(Boolean);
+      return parts.length > 0 && h("div.stack.snug", parts);
+    },
   }, items, (item) => item.session_id);
 }

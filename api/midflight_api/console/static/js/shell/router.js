@@ -6,13 +6,13 @@
 
 import { h, render } from "../lib/dom.js";
 import { poll, sleep } from "../lib/timing.js";
-import { empty, errorNotice } from "../ui/parts.js";
+import { errorNotice } from "../ui/parts.js";
 import { mayOpen, routeOf } from "./routes.js";
 
 const EVERY_MS = 2000;
 
 function deadEnd(title, text) {
-  return empty(title, text, h("a.button", { href: "#/" }, "Go to the fleet"));
+  return h("div.empty", h("h1", title), h("p", text), h("div.actions", h("a.button", { href: "#/" }, "Go to the fleet")));
 }
 
 const NOWHERE = [/^/, null, () => deadEnd("There is no such page", "The address may be mistyped.")];

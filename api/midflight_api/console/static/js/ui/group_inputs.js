@@ -11,7 +11,7 @@ function group(node, get, set) {
 
 /** A tick for each `[value, text]`. Its value is the ticked ones, one a line. */
 export function ticksInput(verb, options) {
-  const node = h("fieldset.ticks");
+  const node = h("fieldset.tick-grid");
   const get = () => [...node.querySelectorAll(":checked")].map((box) => box.value).join("\n");
   return group(node, get, (text) => {
     const ticked = lines(text);
