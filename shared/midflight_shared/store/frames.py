@@ -48,7 +48,7 @@ def encode_data(data: dict[str, Any], max_event_bytes: int) -> bytes:
     if len(encoded) > room:
         return encode_cut(data, room) + b',"truncated":true'
     # A copy, since orjson's result holds on to a 4 KB buffer however short it is.
-    return bytes(memoryview(encoded))
+    return b"%b" % encoded
 
 
 @lru_cache(maxsize=1)

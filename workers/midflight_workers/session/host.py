@@ -47,7 +47,7 @@ class SessionHost:
     def update(self, update: Json) -> None:
         self._transcript.update(update)
         self._on_update()
-        if self.outage:
+        if self.outage and self.outage.wants_updates:
             self.outage.heard(update)
         if self.spans:
             self.spans.heard(update)

@@ -20,6 +20,7 @@ class OutageWatch:
         self._patience = patience
         self._on_outage = on_outage
         self._on_answer = on_answer
+        self.wants_updates = True  # whether `heard` has anything to do
         self._answered = False
         self._since: float | None = None
         self._timer: asyncio.Handle | None = None
@@ -34,7 +35,7 @@ class OutageWatch:
         self.reset()
         if status and status not in _VENDORS and status < HTTPStatus.INTERNAL_SERVER_ERROR:
             return
-        self._since = earlier or loop.time()
+        self._since, self.wants_updates = earlier or loop.time(), True
         # One failure and then silence is most likely a retry that is being answered slowly,
         # unless the program was told to wait.
         if earlier or status == HTTPStatus.TOO_MANY_REQUESTS:
@@ -42,7 +43,8 @@ class OutageWatch:
             self._timer = loop.call_at(self._since + self._patience, self._on_outage, reason)
 
     def heard(self, update: Json) -> None:
-        if (self._since or not self._answered) and update.get("sessionUpdate") in _FROM_THE_MODEL:
+        if update.get("sessionUpdate") in _FROM_THE_MODEL:
+            self.wants_updates = False
             self.reset()
             if not self._answered:
                 self._answered = True

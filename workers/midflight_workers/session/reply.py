@@ -37,9 +37,9 @@ class ReplyText:
             both = self._text_from(self.length - 1) + text
             text = both.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
             self._cut_to(self.length - 1)
-        if self.length < MOST_CHARACTERS:
-            self._kept.write(text[: MOST_CHARACTERS - self.length])
+        room = MOST_CHARACTERS - self.length
         self.length += len(text)
+        self._kept.write(text if self.length <= MOST_CHARACTERS else text[: max(room, 0)])
 
     def begin_message(self, message_id: str, separator: str) -> Message:
         message = Message(message_id, self.length, self._final_start)

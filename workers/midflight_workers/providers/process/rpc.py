@@ -98,7 +98,8 @@ class Rpc:
     def _receive(self, message: Json) -> None:
         method, request_id = message.get("method"), message.get("id")
         if isinstance(method, str):
-            params = part(message.get("params"))
+            if type(params := message.get("params")) is not dict:
+                params = {}
             if request_id is None:
                 self._on_notification(method, params)
             else:
