@@ -1,7 +1,7 @@
 // The frame of the Admin pages. An address is `admin/PART`, `admin/PART/NAME`, or `admin/PART?new`.
 
+import { ApiError } from "../api/http.js";
 import { h } from "../lib/dom.js";
-import { empty } from "../ui/parts.js";
 import { auditList } from "./audit.js";
 import { peopleList } from "./people.js";
 import { policyForm } from "./policy.js";
@@ -23,8 +23,9 @@ const PARTS = new Map([
 export async function adminPage(page) {
   const [part, name = null] = (page.id || "teams").split("/");
   const build = PARTS.get(part)?.[name || page.query.has("new") ? "one" : "home"];
+  if (!build) throw new ApiError(404, { detail: "The address may be mistyped." });
   return h("div.page.admin", h("div.admin-frame",
     h("nav.admin-nav", { "aria-label": "Admin" }, [...PARTS].map(([key, { title }]) =>
       h("a", { href: `#/admin/${key}`, "aria-current": key === part ? "page" : null }, title))),
-    h("div.stack", build ? await build(page, name) : empty("There is no such page", "The address may be mistyped."))));
+    h("div.stack", await build(page, name))));
 }
