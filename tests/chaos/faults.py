@@ -1,58 +1,92 @@
-"""Breaks the parts of one kind, one at a time. Kinds are broken side by side, so faults overlap."""
+"""What can be done to each kind of part. A fault returns when its part is mended."""
 
-import random
+import shutil
 import time
-from collections import Counter
-from itertools import cycle
+from functools import partial
 
 from tests.chaos.users import PATIENCE
 from tests.support.cluster import Worker
 from tests.support.waiting import eventually
 
-FAULTS = ("kill", "freeze", "restart")
+_MOST_SKEW_SECONDS = 3600
 
 
-class Saboteur:
-    def __init__(self, kind, parts, seed, lease_seconds, calm_seconds):
-        self.kind = kind
-        self.done = Counter()
-        self._random = random.Random(f"{seed} {kind}")
-        self._parts = self._random.sample(parts, len(parts))
-        self._lease_seconds = lease_seconds
-        self._calm_seconds = calm_seconds
+def faults_for(cluster, supervisor):
+    """For each kind of part: its name, the parts, their faults, and the mean pause between two."""
+    stops = {"kill": _kill, "freeze": _freeze, "restart": _restart}
+    supervised = {name: partial(supervisor.deal, fault) for name, fault in stops.items()}
+    cuts = {"partition": partial(_partition, cluster), "silence": partial(_silence, cluster)}
+    kinds = (
+        ("api", cluster.apis, stops, 6),
+        ("worker", cluster.workers, {**stops, "wipe": _wipe}, 4),
+        ("redis", [cluster.redis], stops, 6),
+        ("postgres", [cluster.postgres], stops, 10),
+        ("pgbouncer", [cluster.pgbouncer], supervised, 8),
+        ("network", cluster.cables, cuts, 3),
+        ("clock", cluster.clocks, {"skew": _skew}, 10),
+        ("disk", cluster.disks, {"fill": _fill}, 6),
+    )
+    return [kind for kind in kinds if all(kind[1])]
 
-    def work(self, stop, deadline, note):
-        """Whole rounds, so that even a short run deals every fault and hits every part."""
-        parts = cycle(self._parts)
-        while not self.done or time.monotonic() < deadline:
-            for fault in self._random.sample(FAULTS, len(FAULTS)):
-                if stop.wait(self._random.uniform(0.5, 1.5) * self._calm_seconds):
-                    return
-                # Mostly brief, but also around the lease's end, where the races are.
-                brief, long = self._random.uniform(0.03, 0.3), self._random.uniform(0.7, 1.3)
-                seconds = self._lease_seconds * (brief if self._random.random() < 0.6 else long)
-                part = next(parts)
-                if not part.alive:
-                    raise RuntimeError(f"{part.name} exited by itself:\n{part.log[-4000:]}")
-                note(f"{fault} {part.name}" + (f" for {seconds:.1f} s" * (fault != "restart")))
-                self._deal(fault, part, seconds)
-                self.done[fault] += 1
 
-    def _deal(self, fault, part, seconds):
-        if fault == "kill":
-            part.kill()
-            time.sleep(seconds)
-        elif fault == "freeze":
-            part.freeze()
-            time.sleep(seconds)
-            part.thaw()
-            time.sleep(1)  # a worker's watchdog may be killing it just now
-        elif isinstance(part, Worker):
-            part.drain()
-        else:
-            part.stop()
-        if not part.alive:
-            _revive(part)
+def require_alive(part):
+    if not part.alive:
+        raise RuntimeError(f"{part.name} exited by itself:\n{part.log[-4000:]}")
+
+
+def _kill(part, seconds, dice):
+    require_alive(part)
+    part.kill()
+    time.sleep(seconds)
+    _revive(part)
+
+
+def _wipe(worker, seconds, dice):
+    """It is killed, and comes back with an empty disk."""
+    require_alive(worker)
+    worker.kill()
+    time.sleep(seconds)
+    shutil.rmtree(worker.data_dir, ignore_errors=True)  # the mount point stays
+    _revive(worker)
+
+
+def _freeze(part, seconds, dice):
+    require_alive(part)
+    part.freeze()
+    time.sleep(seconds)
+    part.thaw()
+    time.sleep(1)  # a worker's watchdog may be killing it just now
+    if not part.alive:
+        _revive(part)
+
+
+def _restart(part, seconds, dice):
+    require_alive(part)
+    if isinstance(part, Worker):
+        part.drain()
+    else:
+        part.stop()
+    _revive(part)
+
+
+def _partition(cluster, cable, seconds, dice):
+    port = dice.choice([None, *cluster.ports_of(cable.name).values()])
+    with cable.cut(port, replies_only=dice.random() < 0.3):
+        time.sleep(seconds)
+
+
+def _silence(cluster, cable, seconds, dice):
+    cable.silence(cluster.ports_of(cable.name).values())
+    time.sleep(seconds)
+
+
+def _skew(clock, seconds, dice):
+    clock.skew(dice.randint(-_MOST_SKEW_SECONDS, _MOST_SKEW_SECONDS))
+
+
+def _fill(disk, seconds, dice):
+    with disk.full():
+        time.sleep(seconds)
 
 
 def _revive(part):

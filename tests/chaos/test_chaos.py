@@ -1,15 +1,33 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
-from tests.chaos.faults import FAULTS
-from tests.chaos.run import run_chaos
+from tests.support.programs import program, require
+from tests.support.sandbox import require_sandbox
+
+STOPS = ("kill", "freeze", "restart")
+SERVERS = ("api", "worker", "redis", "postgres", "pgbouncer")
+FAULTS = [f"{server} {stop}" for server in SERVERS for stop in STOPS]
+FAULTS += ["worker wipe", "network partition", "network silence", "clock skew", "disk fill"]
+WORK = (
+    *("turns ended: completed", "session edits", "agent edits", "events streamed", "tightenings"),
+    *("prompts received: in a sandbox", "events: workspace.saved", "webhook deliveries"),
+)
 
 
-@pytest.mark.timeout(400)
-def test_no_rule_is_broken_while_every_part_is_killed_frozen_and_restarted(tmp_path):
-    report = run_chaos(tmp_path, seed=1, seconds=10)
+@pytest.mark.timeout(600)
+def test_no_rule_is_broken_by_a_round_of_every_fault():
+    require(os.geteuid() == 0, "root's right to make namespaces")
+    require_sandbox()
+    program("ip")
+    argv = [sys.executable, "-m", "tests.chaos", "--seconds", "10"]
 
-    assert report.violations == []
-    for kind in ("api", "worker", "redis", "postgres"):
-        assert all(report.counts[f"{kind} {fault}"] for fault in FAULTS)
-    for work in ("turns completed", "session edits", "agent edits", "events streamed"):
-        assert report.counts[work]
+    run = subprocess.run(argv, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+
+    assert run.returncode == 0, run.stdout + run.stderr
+    rows = [line.split(maxsplit=2) for line in run.stdout.splitlines() if line.startswith(" ")]
+    done = {name for count, _, name in rows if count != "0"}
+    assert done >= {*WORK, *(f"faults: {fault}" for fault in FAULTS)}

@@ -130,6 +130,7 @@ class Cluster:
     """
 
     token = ADMIN_TOKEN
+    redis_options = ()
     running: ClassVar = []  # a failed test shows the logs of these
 
     def __init__(
@@ -175,7 +176,7 @@ class Cluster:
         self.running.append(self)
         self._cleanup.callback(self.running.remove, self)
         self._cleanup.callback(kill_under, self.folder)
-        self.redis = self._cleanup.enter_context(Redis(self.folder))
+        self.redis = self._cleanup.enter_context(Redis(self.folder, *self.redis_options))
         self.database_url = self._copy_of_migrated_database()
         apis, workers = self._counts
         parts = [self.add_api(wait=False) for _ in range(apis)]
