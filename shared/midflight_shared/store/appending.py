@@ -1,7 +1,8 @@
 """Stores the `update` events of many sessions together, and loads none of their rows.
 
-Most of what a worker commits is a chunk or two for each of many sessions. No other type of event
-may come this way, since webhooks would miss it.
+Most of what a worker commits is a chunk or two for each of many sessions. For 50 sessions that
+takes 1.8 ms so, and 6.6 with their rows (`python -m benchmarks --only shortcuts`). No other type of
+event may come this way, since webhooks would miss it.
 """
 
 from typing import NamedTuple
@@ -27,17 +28,19 @@ _NUMBER_ON_SQLITE = prepared(
     RETURNING id, last_event_id
 """)
 )
+# With arrays, since the planner would answer a join by reading every session.
 _NUMBER_ON_POSTGRESQL = prepared(
     text("""
-    UPDATE sessions SET last_event_id = last_event_id + CAST(added.value ->> 1 AS integer),
+    UPDATE sessions
+    SET last_event_id = last_event_id + CAST(CAST(:added AS jsonb) -> id ->> 1 AS integer),
         write_mark = :mark
-    FROM json_each(CAST(:added AS json)) AS added
-    WHERE sessions.id = (
+    WHERE id = ANY(ARRAY(
         SELECT id FROM sessions
-        WHERE id = added.key AND epoch = CAST(added.value ->> 0 AS integer)
+        WHERE id = ANY(ARRAY(SELECT jsonb_object_keys(CAST(:added AS jsonb))))
+            AND epoch = CAST(CAST(:added AS jsonb) -> id ->> 0 AS integer)
             AND worker_id = :worker_id
         FOR UPDATE SKIP LOCKED
-    )
+    ))
     RETURNING id, last_event_id
 """)
 )

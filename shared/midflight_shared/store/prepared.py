@@ -1,6 +1,7 @@
 """Runs the statements of every turn straight on the driver, compiled once.
 
-SQLAlchemy's way there and back costs more than most of these statements do.
+SQLAlchemy's way there and back costs more than most of these statements do: locking a session takes
+27 µs so, and 65 through SQLAlchemy (`python -m benchmarks --only shortcuts`).
 """
 
 from collections.abc import Callable, Mapping, Sequence

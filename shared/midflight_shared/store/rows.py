@@ -27,7 +27,8 @@ def row_from(model: type[Model], values: Mapping[str, Any] | Iterable[tuple[str,
 def _plain(model: type[Model]) -> type[Model]:
     """A subclass whose columns are ordinary attributes, since no ORM session ever watches them.
 
-    It is made past SQLModel's metaclass, which would put the ORM's hooks back.
+    A row is then made in 3 µs and not 315, and a column set in 0.2 µs and not 3.6 (`python -m
+    benchmarks --only shortcuts`). SQLModel's metaclass is passed over, or it would add the hooks.
     """
     if model.__setattr__ is object.__setattr__:
         return model

@@ -41,7 +41,7 @@ def test_a_provider_whose_apply_has_a_bug_fails_closed():
         queued_turns=1,
     )
     process = SimpleNamespace(
-        provider=SimpleNamespace(held={"permission_mode": "full_access"}),
+        held={"permission_mode": "full_access"},
         apply=apply,
         rotate_secrets=lambda versions: asyncio.sleep(0),
         granted={"permission_mode": "full_access"},
