@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.logs import mask_in_logs
 from midflight_workers.errors import ProviderError
 from tests.support.provider_host import until
@@ -31,6 +32,18 @@ async def test_a_program_that_is_missing_from_disk_keeps_its_live_process(hosted
     await hosted.run()
     (hosted.folder / "program.py").unlink()
     assert (await hosted.run("echo still")).text == "still"
+
+
+async def test_a_start_that_finds_the_database_away_is_made_again(hosted, puppet):
+    outages = [DatabaseUnavailable()]
+
+    def history_folder(self):
+        if outages:
+            raise outages.pop()
+
+    puppet.history_folder = history_folder
+    assert (await hosted.run()).status == "completed"
+    assert not outages
 
 
 async def test_a_start_on_a_stalled_volume_leaves_the_actor_answering(hosted, puppet):

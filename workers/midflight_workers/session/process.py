@@ -240,8 +240,8 @@ class Process:
                 async with asyncio.timeout(seconds):
                     await self.provider.start()
             self._started = True
-        except NotOwner:
-            pass
+        except (NotOwner, DatabaseUnavailable):
+            pass  # no fault of the turn's, which waits for another start
         except TimeoutError:
             detail = f"It did not start within {seconds:g} s (MIDFLIGHT_START_TIMEOUT_SECONDS)."
             self.failure = ProviderError(detail, "provider_start_timeout")
