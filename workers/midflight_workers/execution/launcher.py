@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -24,6 +25,7 @@ _LACKING: dict[int | None, str] = {
     errno.EAGAIN: "processes (raise `ulimit -u`, or the container's limit)",
     errno.ENOSPC: "disk space",
 }
+_GIT_FAILURES = ("repository_failed", "repository_unreachable", "checkout_failed")
 
 
 class HostUnfit(ProviderError):
@@ -93,4 +95,7 @@ class Launcher:
 def _lack_behind(error: BaseException | None) -> str | None:
     if isinstance(error, OSError):
         return _LACKING.get(error.errno)
+    from_git = isinstance(error, ProviderError) and error.reason in _GIT_FAILURES
+    if from_git and os.strerror(errno.ENOSPC) in str(error):
+        return _LACKING[errno.ENOSPC]  # git says so only in words
     return _lack_behind(error.__cause__) if error else None
