@@ -1,9 +1,11 @@
 """What every API node and worker holds: SQL, Redis and the key."""
 
 import asyncio
+import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 from midflight_shared import tracing
 from midflight_shared.bus.messages import Measure, Outbox
@@ -11,12 +13,16 @@ from midflight_shared.bus.preflight import check_redis
 from midflight_shared.bus.results import Results
 from midflight_shared.bus.sender import Sender
 from midflight_shared.bus.subscriber import Subscriber
-from midflight_shared.errors import StartupError
+from midflight_shared.errors import DatabaseUnavailable, StartupError
 from midflight_shared.settings import Settings
 from midflight_shared.store.data_key import open_vault
 from midflight_shared.store.database import Database
 from midflight_shared.store.engine import OUTAGES, cause_of
 from midflight_shared.store.migrate import upgrade
+
+Value = TypeVar("Value")
+
+_RETRY_SECONDS = 0.2
 
 
 class Node:
@@ -44,6 +50,17 @@ class Node:
         self.measures.extend(outbox.measures)
         self.sender.send(outbox)
         tracing.record(*outbox.spans)
+
+    async def outwait(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
+        """Tries again through an outage of the database that a worker's lease would survive."""
+        deadline = time.monotonic() + self.settings.lease_seconds
+        while True:
+            try:
+                return await attempt()
+            except DatabaseUnavailable:
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -6,7 +6,6 @@ the longest that any other session waits is the time for one piece.
 
 import asyncio
 import hashlib
-import time
 import zlib
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
@@ -17,7 +16,7 @@ from typing import Any, TypeVar
 from cryptography.exceptions import InvalidTag
 from sqlalchemy import ColumnElement, Executable, Table, delete, func, insert, select, update
 
-from midflight_shared.errors import DatabaseUnavailable, NotOwner
+from midflight_shared.errors import NotOwner
 from midflight_shared.node import Node
 from midflight_shared.store.tables.sessions import SESSIONS, SessionRow
 from midflight_shared.store.unit import Tx
@@ -26,7 +25,6 @@ Value = TypeVar("Value")
 
 PIECE_BYTES = 1024 * 1024
 _MOST_ROWS = 1000  # in one statement
-_RETRY_SECONDS = 0.2
 
 
 @dataclass
@@ -182,16 +180,11 @@ class LargeValues:
     async def _transfer(
         self, run: Callable[[Callable[[Tx], Value]], Awaitable[Value]], work: Callable[[Tx], Value]
     ) -> Value:
-        """Waits out an outage that the worker's lease would survive."""
-        deadline = time.monotonic() + self._node.settings.lease_seconds
-        while True:
-            try:
-                async with self._node.large_transfers:
-                    return await run(work)
-            except DatabaseUnavailable:
-                if time.monotonic() > deadline:
-                    raise
-            await asyncio.sleep(_RETRY_SECONDS)
+        async def attempt() -> Value:
+            async with self._node.large_transfers:
+                return await run(work)
+
+        return await self._node.outwait(attempt)
 
 
 async def _once(content: bytes) -> AsyncIterator[bytes]:

@@ -6,8 +6,11 @@ import pytest
 
 from midflight_shared.errors import DatabaseUnavailable
 from midflight_shared.logs import mask_in_logs
+from midflight_shared.sessions.hand_over import recount
 from midflight_workers.errors import ProviderError
-from tests.support.provider_host import until
+from midflight_workers.execution.launcher import HostUnfit, Launcher
+from midflight_workers.session import briefing
+from tests.support.provider_host import RecordingGuard, until
 
 pytestmark = pytest.mark.anyio
 
@@ -44,6 +47,28 @@ async def test_a_start_that_finds_the_database_away_is_made_again(hosted, puppet
     puppet.history_folder = history_folder
     assert (await hosted.run()).status == "completed"
     assert not outages
+
+
+async def test_a_hand_over_waits_for_a_database_that_is_away(hosted, puppet, monkeypatch):
+    await hosted.run()
+    await hosted.change(conversations={"scripted": {"missed_from": 0}})
+    outages = [DatabaseUnavailable()]
+
+    def unsteady(*arguments, **options):
+        if outages:
+            raise outages.pop()
+        return recount(*arguments, **options)
+
+    monkeypatch.setattr(briefing, "recount", unsteady)
+    assert (await hosted.run()).status == "completed"
+    assert not outages
+    assert hosted.events("context.handed_over")
+
+
+async def test_git_on_a_full_disk_is_the_hosts_fault_and_not_the_turns(hosted):
+    with pytest.raises(HostUnfit, match="disk space"):
+        async with Launcher(hosted.node.settings, RecordingGuard()).paced():
+            raise ProviderError("git init: No space left on device", "repository_failed")
 
 
 async def test_a_start_on_a_stalled_volume_leaves_the_actor_answering(hosted, puppet):

@@ -17,6 +17,7 @@ from midflight_shared.sessions.conversations import (
     note_told,
 )
 from midflight_shared.sessions.hand_over import Recount, continuation, progress_of, recount
+from midflight_shared.store.database import Value, Work
 from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.execution.threads import off_loop
@@ -51,7 +52,7 @@ class Briefing:
         missed = await self._hand_over()
         blocks = [*(blocks_of(missed.text) if missed else ()), *blocks_of(turn.prompt)]
         if begun:
-            progress = await self._node.read(partial(progress_of, turn=begun))
+            progress = await self._read(partial(progress_of, turn=begun))
             if progress and begun.provider == turn.provider and not missed:
                 blocks = []  # it has answered the prompt in part, so it has it
             blocks += blocks_of(continuation(progress))
@@ -80,7 +81,7 @@ class Briefing:
         provider, position = self._session.provider, self._claim.turn.position
         mark = new_id("told")
         read = partial(recount, session_id=self._session.id, since=since, before=position)
-        missed = await self._node.read(partial(read, mark=mark))
+        missed = await self._read(partial(read, mark=mark))
         if missed:
             self._telling = True
             await self._writes.run(
@@ -89,6 +90,9 @@ class Briefing:
         else:
             self._writes.post(lambda _, session: note_told(session, provider))
         return missed
+
+    async def _read(self, work: Work[Value]) -> Value:
+        return await self._node.outwait(partial(self._node.read, work))
 
     def _announce(self, missed: Recount | None) -> None:
         turn, begun = self._claim.turn, self._claim.begun
