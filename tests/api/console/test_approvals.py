@@ -2,7 +2,8 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.api.console.pages import button, double_click, field, region, transcript
+from tests.api.console.gestures import click_twice
+from tests.api.console.pages import button, field, region, transcript
 
 
 def waiting(member, title, command):
@@ -21,7 +22,9 @@ def test_a_double_click_in_the_inbox_allows_only_the_call_that_was_read(visit, m
     expect(cards.get_by_role("link")).to_have_text(["<i>Listing</i>", "Cleaning"])
     expect(page.get_by_role("link", name="Approvals 2")).to_be_visible()
 
-    double_click(button(cards.first, "Allow"), until=page.locator(".approval:only-child"))
+    click_twice(
+        page, button(cards.first, "Allow"), between=page.locator(".approval:only-child").wait_for
+    )
 
     assert member.wait_turn(harmless)["text"] == "wrote"
     button(page, "Deny").click()

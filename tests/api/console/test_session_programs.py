@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.api.console.pages import button, field, region, transcript
 from tests.real.conftest import model_server, open_chat, program, source, steady  # noqa: F401
 from tests.real.test_answers import question
-from tests.support.model_server import Gate, Say
+from tests.support.model_server import Say
 
 
 def paste_image(control):
@@ -28,19 +28,7 @@ def paste_image(control):
 def test_a_turn_is_steered_asked_denied_and_shown_an_image(visit, open_chat, program):  # noqa: F811
     chat = open_chat(permission_mode="ask", questions=True)
     page = visit(chat.api, f"/sessions/{chat.id}")
-    gate = Gate(question(program))
-    turn = chat.begin(gate, program.asking_shell("touch made"), Say("painted"))
-    prompt = field(page, "Prompt")
-
-    expect(button(page, "Steer")).to_be_visible()
-    prompt.fill("use-a-roller")
-    prompt.press("Control+Enter")
-    expect(transcript(page)).to_contain_text("Steereduse-a-roller")
-    prompt.fill("what-is-this")
-    paste_image(prompt)
-    expect(field(page, "Attachments")).to_contain_text("image.png")
-    button(page, "Queue").click()
-    gate.open()
+    turn = chat.begin(question(program), program.asking_shell("touch made"), Say("painted"))
 
     asked = region(page, "Question")
     button(asked, "Answer").click()
@@ -50,7 +38,18 @@ def test_a_turn_is_steered_asked_denied_and_shown_an_image(visit, open_chat, pro
     button(asked, "Answer").click()
     expect(transcript(page)).to_contain_text("Which paint? Blue by")
 
+    # While a person is asked, since Codex may drop a model call that a steer finds under way.
     card = region(page, "Approval")
+    expect(card).to_be_visible()
+    prompt = field(page, "Prompt")
+    prompt.fill("use-a-roller")
+    prompt.press("Control+Enter")
+    expect(transcript(page)).to_contain_text("Steereduse-a-roller")
+    prompt.fill("what-is-this")
+    paste_image(prompt)
+    expect(field(page, "Attachments")).to_contain_text("image.png")
+    button(page, "Queue").click()
+
     card.get_by_text("Add a message").click()
     field(card, "Message for the agent").fill("mind-the-step")
     button(card, "Deny").click()

@@ -5,12 +5,22 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.api.console.pages import button, double_click, field, send, transcript
+from tests.api.console.gestures import click_twice
+from tests.api.console.pages import button, field, send, transcript
+from tests.support.waiting import eventually
 
 
 def enter(page, text):
     field(page, "Prompt").press_sequentially(text)
     field(page, "Prompt").press("Enter")
+
+
+def hold_next_prompt(page):
+    """Returns the function that lets it go on."""
+    held = []
+    page.route("**/turns", lambda route: held.append(route), times=1)
+    # Routes run only during calls to the page.
+    return lambda: eventually(lambda: page.wait_for_timeout(20) or held)[0].continue_()
 
 
 def queued(page):
@@ -23,13 +33,12 @@ def statuses(api, session):
 
 def test_prompts_typed_while_an_answer_is_slow_are_turns_of_their_own(chat, api):
     page, session, agent = chat()
-    held = []
-    page.route("**/turns", lambda route: held.append(route), times=1)
+    release = hold_next_prompt(page)
     for text in ("one", "two", "two"):
         enter(page, text)
     expect(field(page, "Not sent yet").get_by_role("listitem")).to_have_count(3)
 
-    held[0].continue_()
+    release()
 
     expect(field(page, "Not sent yet")).to_be_hidden()
     api.run(session, "last")
@@ -56,11 +65,10 @@ def test_a_refused_prompt_is_kept_and_holds_back_the_one_behind_it(chat, api):
     page, session, agent = chat()
     api.run(session, "spend")
     api.configure(session, model="plain", budget_usd=0.01)
-    held = []
-    page.route("**/turns", lambda route: held.append(route), times=1)
+    release = hold_next_prompt(page)
     enter(page, "first")
     enter(page, "second")
-    held[0].continue_()
+    release()
     unsent = field(page, "Not sent yet").get_by_role("listitem")
     expect(unsent).to_contain_text(["budget", "The prompt before it was not sent."])
 
@@ -81,9 +89,9 @@ def test_a_double_click_ends_one_turn_only(chat, api, tmp_path):
     replies = page.locator("[data-kind=message]")
     expect(replies).to_have_text(["a"])
 
-    double_click(button(page, "Stop"), until=replies.nth(1))
+    click_twice(page, button(page, "Stop"), between=replies.nth(1).wait_for)
     cancel = button(queued(page).last, "Cancel")
-    double_click(cancel, until=field(page, "Queue").locator("li:only-child"))
+    click_twice(page, cancel, between=field(page, "Queue").locator("li:only-child").wait_for)
 
     (tmp_path / "go").touch()
     api.run(session)
