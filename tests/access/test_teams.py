@@ -12,7 +12,7 @@ from tests.support.teams import Team, unique
 
 # Every other write that names no session, approval or rollout is for admins.
 OPEN_TO_MEMBERS = {"/v1/sessions", "/session", "/v1/rollouts", "/v1/interrupts"}
-ADMINS_READ = ("/v1/tokens", "/v1/secrets", "/v1/audit", "/v1/sign-ins", "/metrics")
+ADMINS_READ = ("/v1/tokens", "/v1/secrets", "/v1/audit", "/v1/sign-ins", "/v1/webhooks", "/metrics")
 
 
 class Belongings:
