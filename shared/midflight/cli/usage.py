@@ -2,14 +2,16 @@
 
 import sys
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from midflight.cli import options
 from midflight.cli.options import Json, connect
 from midflight.cli.output import print_json, print_table, spent
-from midflight.client.usage import UsageFilters
+
+if TYPE_CHECKING:
+    from midflight.client.usage import UsageFilters
 
 _GROUPS = "session, agent, model, provider, created_by, team, day or label:KEY"
 
@@ -31,7 +33,7 @@ def usage(
     """Show tokens and cost."""
     if as_csv and as_json:
         raise typer.BadParameter("Give --csv or --json, not both.")
-    only = UsageFilters(team=team, created_by=created_by, model=model)
+    only: UsageFilters = {"team": team, "created_by": created_by, "model": model}
     if as_csv:
         sys.stdout.write(connect().export_usage(by, since=since, until=until, **only))
         return None
