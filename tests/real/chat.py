@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from tests.support.api import ok
-from tests.support.model_server import Gate
-from tests.support.waiting import DEADLINE
+from tests.support.model_server import Drop, Gate
+from tests.support.waiting import DEADLINE, eventually
 
 
 class Chat:
@@ -39,6 +39,10 @@ class Chat:
 
     def events(self, type):
         return [event["data"] for event in self.api.events(self.id, type)]
+
+    def drop(self, text):
+        """A reply that breaks off, once the session shows its start."""
+        return Drop(text, lambda: eventually(lambda: text[:4] in str(self.events("update"))))
 
     def begin(self, *steps, prompt="go"):
         """Queue a turn whose model replies with `steps`, and wait until it is at its first gate."""

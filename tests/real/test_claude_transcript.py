@@ -8,7 +8,7 @@ import pytest
 from tests.real.chat import lacks
 from tests.real.programs import CLAUDE, on
 from tests.support import mcp_server
-from tests.support.model_server import CallTool, Drop, Fail, Gate, Say
+from tests.support.model_server import CallTool, Fail, Gate, Say
 from tests.support.waiting import eventually
 
 pytestmark = [on(CLAUDE), pytest.mark.slow]
@@ -30,7 +30,9 @@ def notices(chat, code):
 def test_a_reply_whose_stream_dropped_is_discarded_for_the_retry(open_chat):
     chat = open_chat(env=RETRIES)
     look = CallTool("Bash", {"command": "pwd"}, after_saying="Let me look.")
-    turn = chat.finish(chat.begin(look, Drop('{"verdict": "rej'), Say('{"verdict": "approve"}')))
+    turn = chat.finish(
+        chat.begin(look, chat.drop('{"verdict": "rej'), Say('{"verdict": "approve"}'))
+    )
     assert turn["text"] == 'Let me look.\n\n{"verdict": "approve"}'
     assert turn["final_text"] == '{"verdict": "approve"}'
     assert len(chat.events("reply.discarded")) == 1

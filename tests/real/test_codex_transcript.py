@@ -13,7 +13,7 @@ from tests.real.programs import CODEX
 from tests.support import mcp_server
 from tests.support.api import ok
 from tests.support.cluster import Cluster
-from tests.support.model_server import CallTool, Drop, Fail, Gate, Say
+from tests.support.model_server import CallTool, Fail, Gate, Say
 from tests.support.provider_host import is_running
 from tests.support.responses_api import PIXEL, shell
 from tests.support.waiting import eventually
@@ -110,7 +110,7 @@ def test_messages_are_parted_and_the_last_is_the_final_text(open_chat):
 
 def test_a_reply_whose_stream_drops_gives_way_to_its_retry(open_chat, retrying):
     chat = open_chat(retrying)
-    turn = chat.finish(chat.begin(Drop('{"verdict": "rej'), Say('{"verdict": "approve"}')))
+    turn = chat.finish(chat.begin(chat.drop('{"verdict": "rej'), Say('{"verdict": "approve"}')))
     assert turn["text"] == '{"verdict": "approve"}'
     assert len(chat.events("reply.discarded")) == len(chat.events("model.retry")) == 1
     assert lacks(chat.run(), '\\"rej', "approve") == ['\\"rej']

@@ -4,13 +4,13 @@ from tests.real.programs import CLAUDE, CODEX, on
 from tests.real.test_answers import question
 from tests.real.test_codex_transcript import retrying  # noqa: F401
 from tests.support.editor import editor_on
-from tests.support.model_server import Drop, Say
+from tests.support.model_server import Say
 
 
 @on(CODEX)
 def test_discarded_text_is_marked_and_then_not_replayed(open_chat, retrying, tmp_path):  # noqa: F811
     chat = open_chat(retrying)
-    chat.models.script(Drop("half a th"), Say("whole"))
+    chat.models.script(chat.drop("half a th"), Say("whole"))
     with editor_on(retrying.url, retrying.token, tmp_path) as editor:
         thread = editor.load(chat.id, chat.workspace)
         thread.run("go")

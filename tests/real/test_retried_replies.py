@@ -6,7 +6,7 @@ from midflight import Client, Reply
 from tests.real.programs import CODEX
 from tests.real.test_codex_transcript import retrying  # noqa: F401
 from tests.support.api import ok
-from tests.support.model_server import Drop, Say
+from tests.support.model_server import Say
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,7 @@ ANSWER = '{"verdict": "approve"}'
 @pytest.mark.parametrize("program", [CODEX], ids=["codex"])
 def test_no_client_keeps_the_text_of_a_call_that_was_retried(open_chat, retrying):  # noqa: F811
     chat = open_chat(retrying)
-    chat.models.script(Drop('{"verdict": "rej'), Say(ANSWER))
+    chat.models.script(chat.drop('{"verdict": "rej'), Say(ANSWER))
     piped = retrying.cli("chat", "-s", chat.id, "judge")
     assert (piped.returncode, piped.stdout) == (0, ANSWER + "\n"), piped.stderr
     assert "discarded" in piped.stderr

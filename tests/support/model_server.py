@@ -8,6 +8,7 @@ import json
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import import_module
@@ -47,6 +48,7 @@ class Drop:
     """Streams `text`, and then hangs up before the message has ended."""
 
     text: str
+    wait: Callable  # until the text is read: a program may skip what arrives with the hang-up
 
 
 @dataclass
@@ -191,6 +193,8 @@ class _Handler(BaseHTTPRequestHandler):
             last = max(n for n, event in enumerate(reply) if event["type"].endswith(TEXT_DELTAS))
             events, self.close_connection = events[: last + 1], True
         self._send(200, "text/event-stream", "".join(events), unsent_bytes=int(dropped))
+        if dropped:
+            step.wait()
 
     def do_GET(self):
         # On 426, a program that tried a WebSocket falls back to HTTP at once.
