@@ -22,8 +22,8 @@ from midflight_shared.store.tables.sessions import SessionRow
 from midflight_shared.store.unit import Tx
 from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Json
-from midflight_workers.providers.masked import MaskedProvider
 from midflight_workers.session.dispatch import Claim
+from midflight_workers.session.process import Process
 from midflight_workers.session.writes import WriteQueue
 
 
@@ -34,13 +34,14 @@ class Briefing:
         writes: WriteQueue,
         session: SessionRow,
         claim: Claim,
-        provider: MaskedProvider,
+        process: Process,
     ) -> None:
         self._node = node
         self._writes = writes
         self._session = session
         self._claim = claim
-        self._provider = provider
+        self._provider = process.provider
+        self._knows_last_prompt = process.knows_last_prompt
         self._conversation = conversation_of(session, session.provider)
         self.due = bool(claim.begun) or self._conversation.missed_from is not None
         self._keeps_files = True
@@ -53,7 +54,8 @@ class Briefing:
         blocks = [*(blocks_of(missed.text) if missed else ()), *blocks_of(turn.prompt)]
         if begun:
             progress = await self._read(partial(progress_of, turn=begun))
-            if progress and begun.provider == turn.provider and not missed:
+            same_conversation = begun.provider == turn.provider and self._knows_last_prompt
+            if progress and same_conversation and not missed:
                 blocks = []  # it has answered the prompt in part, so it has it
             blocks += blocks_of(continuation(progress))
         self._announce(missed)

@@ -36,6 +36,7 @@ class SessionHost:
     ) -> None:
         self.outage: OutageWatch | None = None  # set while a turn listens
         self.spans: CallSpans | None = None  # set while a traced turn runs
+        self.has_lost_context = False
         self._writes = writes
         self._transcript = transcript
         self._approvals = approvals
@@ -96,6 +97,7 @@ class SessionHost:
         self._about_conversation(partial(remember, state=stored))
 
     def context_lost(self, reason: str) -> None:
+        self.has_lost_context = True
         self._writes.post(lambda tx, session: tx.emit(session, ContextLost(reason=reason)))
         self._about_conversation(note_lost)
 

@@ -118,6 +118,11 @@ class Process:
         return self.ready and self.provider.background
 
     @property
+    def knows_last_prompt(self) -> bool:
+        """It was given that itself, or has resumed the conversation that was."""
+        return self._prompted or not self.host.has_lost_context
+
+    @property
     def held(self) -> Config:
         held = {**self.provider.held, **self._for_worker, "network": self.confinement.network}
         return {key: value for key, value in held.items() if value is not None}

@@ -39,7 +39,7 @@ class RunningTurn:
         self._outage: Outage | None = None
         self._stopping: asyncio.Task[None] | None = None
         self._leaving: asyncio.Task[None] | None = None
-        self._briefing = Briefing(node, writes, session, claim, process.provider)
+        self._briefing = Briefing(node, writes, session, claim, process)
         self._watch = process.host.outage = OutageWatch(
             node.settings.fallback_after_seconds, self._on_outage, self._briefing.answered
         )
