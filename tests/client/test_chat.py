@@ -61,6 +61,15 @@ def test_model_and_ctrl_c_work_while_a_reply_runs(chat, session, agent):
     assert exit_code(chat) == 0
 
 
+def test_provider_lists_the_providers_and_goes_on_with_another(chat, session):
+    chat.send("/provider\r")
+    chat.expect_exact("demo")
+    chat.send("/provider demo\r")
+    chat.expect("provider = demo")
+    chat.send("hello\r")
+    eventually(lambda: [turn.provider for turn in session.turns() if turn.text] == ["demo"])
+
+
 def test_now_reaches_into_the_running_turn(chat, agent, workspace):
     chat.send(f"wait {workspace / 'gate'}\x1b\rsettings\r")
     eventually(agent.prompts)

@@ -45,6 +45,32 @@ def test_a_turn_goes_on_with_the_next_model_and_spares_others_the_failure(api):
     assert scripted(api, **(config | own_account()))[0]["config"]["model"] == "large"
 
 
+@pytest.mark.parametrize(("resume", "prompt_repeated"), [("resume", False), ("none", True)])
+def test_a_new_process_is_given_the_prompt_only_if_it_has_lost_it(api, resume, prompt_repeated):
+    ok(api.put("/v1/secrets/other-account", json={"value": "the-other-key"}))
+    entry = {"model": "small", "api_key": {"secret": "other-account"}}
+    config = {"model": "large", "fallback": [entry], **own_account()}
+    session, program = scripted(api, behaviour={"resume": resume}, **config)
+    api.wait_turn(api.prompt(session, OVERLOADED))
+
+    first, second = program.prompts()
+    assert first["pid"] != second["pid"]
+    assert (OVERLOADED in second["text"]) == prompt_repeated
+
+
+def test_an_entry_that_no_mode_would_hold_is_warned_of(api):
+    config = {"fallback": [{"model": "plain"}, {"provider": "modeless", "model": "small"}]}
+    session, agent = (
+        api.create_session("scripted", **config),
+        api.create_agent("scripted", **config),
+    )
+    applied = {"agents": {agent["name"]: {"provider": "scripted", "config": config}}}
+    [planned] = ok(api.post("/v1/apply", json=applied))["items"]
+    for reply in (session, api.configure(session, **config), agent, planned):
+        assert "falls back to modeless" in reply["warnings"]["fallback"]
+    assert not api.configure(session, fallback=[{"model": "plain"}])["warnings"]
+
+
 def test_any_other_failure_does_not_fall_back(api):
     session, _ = scripted(api, model="large", fallback=[{"model": "small"}], **own_account())
     api.wait_turn(api.prompt(session, "fail API Error: 401 invalid key"), "failed")

@@ -25,6 +25,7 @@ from midflight_shared.fleet.catch_up import plan_catch_up
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import warnings_of
+from midflight_shared.rules.switching import warnings_of_fallback
 from midflight_shared.sessions.gates import (
     provider_after,
     require_keys,
@@ -42,9 +43,14 @@ def _etag(agent: AgentRow) -> str:
     return f'"{agent.revision}.{int(agent.updated_at * 1000):x}"'
 
 
+def agent_warnings(settings: Settings, agent: AgentRow) -> dict[str, str]:
+    if not (own := settings.traits.get(agent.provider)):
+        return {}
+    return warnings_of(agent.config, own) | warnings_of_fallback(agent.config, own, settings.traits)
+
+
 def _view(settings: Settings, agent: AgentRow) -> Agent:
-    traits = settings.traits.get(agent.provider)
-    warnings = warnings_of(agent.config, traits) if traits else {}
+    warnings = agent_warnings(settings, agent)
     return Agent.model_validate({**columns_of(agent), "etag": _etag(agent), "warnings": warnings})
 
 

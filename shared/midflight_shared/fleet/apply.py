@@ -16,6 +16,7 @@ from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.fleet.agent_edits import Editor, conflicts_of, remove_agent, stored_agent
 from midflight_shared.fleet.agent_switch import value_of
+from midflight_shared.fleet.agents import agent_warnings
 from midflight_shared.fleet.fanout import Notice, announce, await_fanout
 from midflight_shared.fleet.layers import checked, lock_limits, warnings_about
 from midflight_shared.fleet.policy import save_policy
@@ -23,7 +24,6 @@ from midflight_shared.fleet.repositories import delete_repository, get_repositor
 from midflight_shared.fleet.teams import remove_team, save_team, stored_or_blank, team_warnings
 from midflight_shared.fleet.webhooks import columns_for, delete_webhook, put_webhook, stored_webhook
 from midflight_shared.node import Node
-from midflight_shared.rules.keys import warnings_of
 from midflight_shared.store.tables.fleet import AGENTS, TEAMS, AgentRow, ClusterRow
 from midflight_shared.store.tables.repositories import REPOSITORIES
 from midflight_shared.store.tables.webhooks import WEBHOOKS
@@ -93,7 +93,7 @@ class _Attempt:
         if item.action != "unchanged" or self.editor.hurry(tx, agent):
             self.edited_agents.append(name)
         item.revision = agent.revision
-        item.warnings = warnings_of(agent.config, tx.settings.traits[agent.provider])
+        item.warnings = agent_warnings(tx.settings, agent)
         return item
 
     def _team(self, name: str, request: TeamRequest | None) -> AppliedAgent:

@@ -56,6 +56,19 @@ def why_tools_would_return(
     return new.why_undeniable(disabled)
 
 
+def warnings_of_fallback(
+    config: Config, own: Traits, traits: Mapping[str, Traits]
+) -> dict[str, str]:
+    """Said when the list is set, since a fallback has no reply to say it in."""
+    named = dict.fromkeys(entry.get("provider") for entry in config.get("fallback") or ())
+    loose = [name for name in named if name in traits and not traits[name].modes]
+    if own.modes and loose:
+        return {
+            "fallback": f"No permission mode holds a turn that falls back to {' or '.join(loose)}."
+        }
+    return {}
+
+
 def warnings_of_switch(before: Config, new: Traits) -> dict[str, str]:
     """A mode that was set, or a limit, refuses the switch. The default mode only gets this."""
     if "permission_mode" in before and not new.modes:

@@ -18,6 +18,7 @@ from midflight_shared.rules.keys import (
     patched,
 )
 from midflight_shared.rules.secret_references import secret_uses
+from midflight_shared.rules.switching import warnings_of_fallback
 from midflight_shared.sessions.choices import Choice, Sources, secret_named
 from midflight_shared.sessions.folders import check_skill, check_workspace
 from midflight_shared.store.unit import Tx
@@ -71,7 +72,8 @@ def check_values(
     require_provider(tx, provider)
     if own_workspace:
         require_no_limit(raw)
-    patch = check_patch(raw, tx.settings.traits[provider], current)
+    traits = tx.settings.traits[provider]
+    patch = check_patch(raw, traits, current)
     accepted, unsupported = dict(patch.accepted), dict(patch.unsupported)
 
     invalid = {
@@ -103,7 +105,8 @@ def check_values(
         for key in filter(lacking.__contains__, asked):
             del accepted[key]
             unsupported[key] = lacking[key]
-    return Patch(accepted, unsupported, patch.warnings)
+    loosened = warnings_of_fallback(accepted, traits, tx.settings.traits)
+    return Patch(accepted, unsupported, patch.warnings | loosened)
 
 
 def _check_names(tx: Tx, entries: list[Config]) -> None:
