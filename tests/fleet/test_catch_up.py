@@ -1,5 +1,7 @@
 """Sessions without a process follow an edit, and the reply does not wait for them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
@@ -40,6 +42,30 @@ def test_an_edit_is_answered_before_stored_sessions_have_caught_up(own_cluster):
     eventually(lambda: not behind(), what="every session to catch up")
     eventually(lambda: not cluster.sql("SELECT * FROM catch_ups"))
     assert cluster.sql("SELECT DISTINCT generation FROM sessions") == [(2,)]
+
+
+def test_an_edit_waits_for_a_first_batch_that_a_node_has_already_begun(own_cluster):
+    patient = {"LEASE_SECONDS": 120, "SQL_TIMEOUT_SECONDS": 50}
+    cluster = own_cluster(database="postgres", settings=patient)
+    api = cluster.api
+    agent = api.create_agent("scripted", model="small")
+    api.create_session(agent=agent["name"])
+
+    def waiting():
+        held_up = "wait_event_type = 'Lock' AND datname = current_database()"
+        return len(cluster.sql(f"SELECT 1 FROM pg_stat_activity WHERE {held_up}"))
+
+    with ThreadPoolExecutor() as pool, psycopg.connect(cluster.database_url) as blocker:
+        blocker.execute("SELECT 1 FROM sessions FOR UPDATE")
+        cluster.workers[0].freeze()  # holds the request back, so that the node's loop comes first
+        reply = pool.submit(api.configure_agent, agent, model="large")
+        eventually(waiting, what="the loop to begin the batch")
+        cluster.workers[0].thaw()
+        eventually(lambda: reply.done() or waiting() == 2)
+        assert not reply.done()
+        blocker.rollback()
+        reply.result()
+    assert cluster.sql("SELECT model FROM sessions") == [("large",)]
 
 
 @pytest.mark.quick

@@ -6,8 +6,9 @@ a batch at a time. A session that is read or prompted sooner catches up then.
 
 import asyncio
 import time
+from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import Select, delete, select
 
 from midflight_shared.ids import new_id
 from midflight_shared.node import Node
@@ -29,9 +30,14 @@ def plan_catch_up(tx: Tx, agent: str | None) -> str:
     return planned.id
 
 
-def catch_up_batch(tx: Tx, catch_up_id: str | None = None) -> bool:
+def catch_up_first_batch(tx: Tx, catch_up_id: str) -> None:
+    """If a node has already begun that batch, this waits for it."""
+    unbegun = select(CATCH_UPS).where(CATCH_UPS.c.id == catch_up_id, CATCH_UPS.c.after == "")
+    _next_batch(tx, unbegun.with_for_update())
+
+
+def _next_batch(tx: Tx, query: Select[Any] = _FREE) -> bool:
     """False if there was nothing to do, or another node is doing it."""
-    query = _FREE.where(CATCH_UPS.c.id == catch_up_id) if catch_up_id else _FREE
     planned = tx.first(CatchUpRow, query)
     if planned is None:
         return False
@@ -53,7 +59,7 @@ async def catch_up(node: Node) -> None:
     # Looked for in a read, so that a round with nothing to do takes no lock.
     while await node.read(lambda tx: tx.first(CatchUpRow, select(CATCH_UPS).limit(1))):
         began_at = time.monotonic()
-        if not await node.write(catch_up_batch):
+        if not await node.write(_next_batch):
             return
         # Resting as long as the batch took leaves SQLite's one lock free half of the time.
         await asyncio.sleep(time.monotonic() - began_at)

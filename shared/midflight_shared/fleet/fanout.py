@@ -14,7 +14,7 @@ from midflight_shared.cluster.jobs import add_job, answer_seconds, await_job
 from midflight_shared.cluster.workers import roster
 from midflight_shared.encoding import encode
 from midflight_shared.errors import DatabaseUnavailable
-from midflight_shared.fleet.catch_up import catch_up_batch, plan_catch_up
+from midflight_shared.fleet.catch_up import catch_up_first_batch, plan_catch_up
 from midflight_shared.node import Node
 from midflight_shared.store.rows import columns_of
 from midflight_shared.store.unit import Tx
@@ -55,5 +55,5 @@ async def await_fanout(node: Node, notice: Notice) -> Confirmations:
             heard.verdicts.update(result.get("verdicts", {}))
     with suppress(DatabaseUnavailable):  # the edit is stored, so the reply must not be an error
         for catch_up_id in notice.catch_ups:
-            await node.write(partial(catch_up_batch, catch_up_id=catch_up_id))
+            await node.write(partial(catch_up_first_batch, catch_up_id=catch_up_id))
     return heard
