@@ -183,7 +183,8 @@ def test_a_token_is_issued_once_shown_once_and_revoked_alone(cluster, api, visit
 
     button(row(page, name).first, f"Revoke {name}").click()
     button(page.get_by_role("dialog"), "Revoke").dblclick()
-    expect(row(page, name)).to_contain_text(["Jan 15, 2999"])
+    expect(row(page, name)).to_have_count(1)
+    expect(row(page, name)).to_contain_text("Jan 15, 2999")
     assert [client.get("/v1/me").status_code for client in (older, issued)] == [401, 200]
 
 
