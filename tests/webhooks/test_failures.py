@@ -20,6 +20,7 @@ def test_a_refused_event_is_retried_and_holds_back_only_its_own_session(
     api.configure(other, model="large")
 
     assert [event["session_id"] for event in receiver.wait_for(1)] == [other["id"]]
+    eventually(lambda: receiver.deliveries(status="delivered"))  # recorded after it is received
     first = receiver.wait_attempts(2)
     assert first["attempts"][0]["status"] == 500
     assert first["attempts"][0]["detail"] == "\0\ufffdout of order ".ljust(256, "x")

@@ -31,6 +31,12 @@ def send(page, text):
         field(page, "Prompt").press("Enter")
 
 
+def sign_out(page):
+    """Returns after the reload that ends it. A refused poll can show the form sooner."""
+    with page.expect_event("load"):
+        button(page, "Sign out").click()
+
+
 def wait_for_polls(page, path):
     """Returns once an answer for `path` has been drawn: the next request follows the drawing."""
     for _ in range(2):

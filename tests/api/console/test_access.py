@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.api.console.pages import button, field, region
+from tests.api.console.pages import button, field, region, sign_out
 from tests.support.api import ok
 
 
@@ -22,7 +22,7 @@ def test_signing_out_forgets_the_token_and_the_drafts(chat):
     page, _, _ = chat()
     field(page, "Prompt").fill("private")
 
-    button(page, "Sign out").click()
+    sign_out(page)
 
     expect(field(page, "Token")).to_be_visible()
     assert page.evaluate("localStorage.length + sessionStorage.length") == 0

@@ -178,6 +178,7 @@ def test_a_token_is_issued_once_shown_once_and_revoked_alone(cluster, api, visit
     issued = cluster.client(page.evaluate("navigator.clipboard.readText()"))
     assert ok(issued.get("/v1/me")) == {"name": name, "role": "lead", "team": team.name}
     button(page, "Done").click()
+    expect(page.locator("dialog")).to_have_count(0)  # it leaves the page a moment after it closes
     expect(row(page, name)).to_contain_text(["Never", "Jan 15, 2999"])
     assert issued.token not in page.content() + page.evaluate("JSON.stringify(sessionStorage)")
 
@@ -204,6 +205,7 @@ def test_a_rotated_secret_is_safe_to_revoke_once_no_process_holds_it(api, visit,
     button(page, f"Rotate {name}").click()
     field(page, "New value").fill("second-value")
     button(page.get_by_role("dialog"), "Rotate").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
     expect(row(page, name)).to_contain_text("Still held by 1 session")
     gate.touch()
     api.wait_turn(turn, "completed")

@@ -1,4 +1,5 @@
 import json
+import re
 import uuid
 
 from playwright.sync_api import expect
@@ -21,6 +22,7 @@ def test_an_edit_reaches_the_agents_sessions_and_shows_as_a_diff(visit, api):
     button(page, "Create agent").click()
     field(page, "Model").fill("small")
     button(page, "Save revision").click()
+    expect(page.get_by_text("Saved as revision 2.")).to_be_visible()
     expect(revision(page, 2).locator("ins")).to_have_text("small")
     session = api.create_session(agent=name)
     api.run(session)
@@ -53,6 +55,7 @@ def test_a_save_over_someone_elses_edit_is_held_back_and_keeps_the_typing(visit,
     page = visit(api, f"/agents/{agent['name']}")
     field(page, "Effort").fill("low")
     api.configure_agent(agent, model="large")
+    expect(revision(page, 2)).to_be_visible()
     wait_for_polls(page, agent["name"])
 
     button(page, "Save revision").click()
@@ -104,7 +107,10 @@ def test_two_tabs_that_each_add_a_server_keep_both_and_a_real_conflict_is_shown(
     save_in_each(docs | one, docs | two)
     expect(tabs[1].get_by_text("both their edits and yours")).to_be_visible()
     button(tabs[1], "Save revision").click()
+    expect(tabs[1].get_by_text("Saved as revision 3.")).to_be_visible()
     expect(revision(tabs[0], 3)).to_be_visible()
+    # The list of revisions can be a poll ahead of the form.
+    expect(field(tabs[0], "MCP servers")).to_have_value(re.compile("second"))
     assert config_of(api, agent)["mcp_servers"] == docs | one | two
 
     save_in_each(*({**docs, **two, "one": {"command": name}} for name in ("theirs", "mine")))
@@ -142,7 +148,8 @@ def test_an_agent_that_is_deleted_and_created_again_shows_its_new_config(visit, 
 
     expect(field(page, "Model")).to_have_value("demo-large")
     expect(field(page, "Provider")).to_have_value("demo")
-    expect(page.get_by_role("article")).to_contain_text(["demo-large"])
+    expect(page.get_by_role("article")).to_have_count(1)
+    expect(page.get_by_role("article")).to_contain_text("demo-large")
     expect(page.get_by_role("main").get_by_role("alert")).to_have_count(0)
 
 
@@ -169,6 +176,7 @@ def test_every_kind_of_key_is_edited_and_read_back(visit, api):
     ok(api.put(f"/v1/secrets/{secret}", json={"value": "dummy-value"}))
     agent = api.create_agent("demo")
     page = visit(api, f"/agents/{agent['name']}")
+    expect(field(page, "Provider")).to_have_value("demo")
     expect(field(page, "Network")).to_be_hidden()
 
     field(page, "Provider").select_option("scripted")
@@ -186,6 +194,7 @@ def test_every_kind_of_key_is_edited_and_read_back(visit, api):
     page.reload()
     button(page, "Save revision").click()
 
+    expect(page.get_by_text("Saved as revision 2.")).to_be_visible()
     expect(revision(page, 2)).to_contain_text("scripted")
     assert config_of(api, agent) == {
         "sandbox": False,

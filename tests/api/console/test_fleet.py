@@ -68,6 +68,9 @@ def test_ten_thousand_sessions_are_filtered_and_paged_by_the_server(visit, own_c
     page.go_back()
     page.reload()
     expect(rows(page).first).to_contain_text(second_page)
+    # The counts come after the rows, and move them.
+    expect(page.get_by_text("10,000 sessions")).to_be_visible()
+    expect(region(page, "Workers")).to_contain_text("worker-1")
     link = rows(page).last.get_by_role("link")
     link.focus()
     scrolled = page.locator("main").evaluate("main => main.scrollTop")

@@ -98,6 +98,7 @@ def test_a_draft_survives_streaming_polling_and_a_reload(chat, api):
     field(page, "Prompt").press_sequentially("half a thou")
     api.run(session, "think hmm\necho from elsewhere")
     expect(transcript(page).get_by_text("from elsewhere", exact=True)).to_be_visible()
+    expect(transcript(page)).to_contain_text("Completed")
     wait_for_polls(page, session["id"])
     page.keyboard.type("ght")
     before = transcript(page).inner_text()
@@ -156,6 +157,7 @@ def test_a_budget_is_set_with_the_other_settings_and_warns_in_its_turn(chat):
     button(page, "Edit budget_usd").click()
     field(page.get_by_role("dialog"), "Budget (USD)").fill("0.3")
     button(page, "Apply").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
     expect(region(page, "Budget (USD)")).to_contain_text("Desired0.3")
 
     send(page, "echo spend")

@@ -103,6 +103,7 @@ def test_a_prompt_cancelled_during_a_reply_does_not_take_the_rest_of_it(chat, tm
     for text in (f"echo begun\nwait {tmp_path}/go\nthink hm\necho rest", "unwanted", "echo kept"):
         send(page, text)
     expect(page.locator("[data-kind=message]")).to_have_text("begun")
+    expect(queued(page)).to_have_count(2)
 
     button(queued(page).filter(has_text="unwanted"), "Cancel").click()
     expect(queued(page)).to_have_count(1)

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.console.pages import button, field
+from tests.api.console.pages import field, sign_out
 from tests.support.cluster import Cluster
 from tests.support.issuer import AUDIENCE, Issuer
 from tests.support.waiting import eventually
@@ -42,7 +42,7 @@ def test_a_person_signs_in_stays_signed_in_and_signs_out(sign_in, stranger, issu
     page.wait_for_event("response", lambda response: "/v1/" in response.url and response.ok)
     expect(page.get_by_role("banner")).to_contain_text("oidc:di@example.com")
 
-    button(page, "Sign out").click()
+    sign_out(page)
     expect(field(page, "Token")).to_be_visible()
     assert page.evaluate("localStorage.length + sessionStorage.length") == 0
     assert issuer.requests("/token/revocation") == 1
