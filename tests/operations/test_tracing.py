@@ -267,6 +267,14 @@ def test_without_the_extra_a_node_says_so_and_serves(rig, tmp_path):
     assert "Tracing is off: it needs the `otel` extra" in node.log
 
 
+def test_a_propagator_that_is_not_installed_gives_way_to_traceparent(rig, collector):
+    node, caller = lone_node(rig, OTEL_PROPAGATORS="tracecontext,b3"), Caller()
+    ok(node.api.get("/v1/sessions", headers=caller.headers))
+    node.drain()
+    assert collector.trace(caller, "GET /v1/sessions")
+    assert "OTEL_PROPAGATORS is ignored: Propagator b3 not found" in node.log
+
+
 @pytest.mark.parametrize(
     ("variables", "said"),
     [

@@ -10,6 +10,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import sha256
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -32,6 +33,7 @@ Trace = dict[str, str]  # the W3C headers, `traceparent` and `tracestate`
 W3C = TraceContextTextMapPropagator()
 
 exporter: "Exporter | None" = None  # None while tracing is off
+_propagator_problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ class Span:
     error: str | None = None  # a code, since a message could quote the prompt
     kind: SpanKind = SpanKind.INTERNAL
     id: int | None = None  # from `span_id`, if others have named it as their parent
+
+
+def load_propagators() -> None:
+    """Call it before FastAPI is imported, which fails if `OTEL_PROPAGATORS` names a missing one."""
+    global _propagator_problem
+    try:
+        import_module("opentelemetry.propagate")
+    except ValueError as error:
+        del os.environ["OTEL_PROPAGATORS"]
+        _propagator_problem = str(error)  # logs are not set up yet
 
 
 def start(role: str, instance: str) -> None:
@@ -66,6 +78,8 @@ def start(role: str, instance: str) -> None:
         log.warning("Tracing is off: %s", error)
     else:
         log.info("Tracing is on")
+        if _propagator_problem:
+            log.warning("OTEL_PROPAGATORS is ignored: %s", _propagator_problem)
 
 
 def _option(*names: str) -> str:
