@@ -173,6 +173,19 @@ def test_a_request_that_someone_else_answers_first_is_taken_back(thread, api, fo
     assert thread.run("echo on") == "on" and not (folder / "a.txt").exists()
 
 
+def test_a_request_that_is_not_valid_acp_is_left_to_other_clients(thread, api, agent, folder):
+    thread.run("echo warm")
+    call = {"toolCallId": "odd", "content": "not a list"}
+    params = {"sessionId": agent.prompts()[0]["session"], "toolCall": call, "options": []}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "session/request_permission", "params": params}
+    ended = thread.begin(f"raw {json.dumps(request)}\nwait gate\necho after")
+    approval = api.wait_approval(thread.id)
+    thread.wait_remark(f"Answer {approval['id']} with `midflight approvals`")
+    api.answer(approval)
+    (folder / "gate").touch()
+    assert ended() == "end_turn" and thread.text.endswith("after")
+
+
 def test_a_request_outlives_its_editor_and_is_put_to_the_next(cluster, url, editor, folder, api):
     with editor_on(url, cluster.token, folder, "-p", "scripted") as first:
         left = first.new(folder)

@@ -1,8 +1,9 @@
 """`midflight acp` in front of the real programs, for what only they do."""
 
 from tests.real.programs import CLAUDE, CODEX, on
-from tests.real.test_answers import question
+from tests.real.test_answers import answer, question
 from tests.real.test_codex_transcript import retrying  # noqa: F401
+from tests.support.api import ok
 from tests.support.editor import editor_on
 from tests.support.model_server import Say
 
@@ -43,3 +44,30 @@ def test_a_question_is_a_form_or_else_buttons(open_chat, steady, program, tmp_pa
         assert ended() == "end_turn"
         assert '="Red"' in chat.request.text.replace("\\", "")
         assert "not valid ACP" not in thread.remarks
+
+
+@on(CLAUDE)
+def test_a_question_of_anothers_turn_can_be_dismissed_or_declined(
+    open_chat, steady, program, tmp_path
+):
+    chat = open_chat(questions=True)
+    for capabilities, dismissal, refusal in (
+        ({"elicitation": {"form": {}}}, {"action": "cancel"}, {"action": "decline"}),
+        (
+            {},
+            {"outcome": {"outcome": "cancelled"}},
+            {"outcome": {"outcome": "selected", "optionId": "deny"}},
+        ),
+    ):
+        with editor_on(steady.url, steady.token, tmp_path, **capabilities) as editor:
+            thread = editor.load(chat.id, chat.workspace)
+            turn = chat.begin(question(program))
+            thread.reply(thread.next_request(), **dismissal)
+            editor.call("session/list")  # time enough to deny it
+            ok(answer(chat, answers={"Which paint?": "Red"}))
+            chat.finish(turn)
+
+            turn = chat.begin(question(program))
+            thread.reply(thread.next_request(), **refusal)
+            chat.finish(turn)
+    assert [one["decision"] for one in chat.events("approval.resolved")] == ["allow", "deny"] * 2

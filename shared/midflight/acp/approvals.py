@@ -44,7 +44,7 @@ class Approvals:
         """Read from the API, since an event may be cut, or be of one that is answered by now."""
         for approval in await self._client.approvals(session_id=self._editor.session_id):
             if approval.id not in self._handling and only in (None, approval.id):
-                self._on_screen[approval.id] = _call_of(approval).tool_call_id
+                self._on_screen[approval.id] = _call_id(approval)
                 self._handling[approval.id] = asyncio.create_task(self._handle(approval))
 
     async def resolved(self, resolution: Json) -> None:
@@ -79,10 +79,14 @@ class Approvals:
             pass  # the editor has left
 
     async def _ask(self, approval: Approval) -> Json | None:
-        call = _call_of(approval)
+        """None if the user dismisses the request."""
+        call_id = _call_id(approval)
         if approval.questions:
-            answers = await ask_questions(self._editor, call.tool_call_id, approval.questions)
+            answers = await ask_questions(self._editor, call_id, approval.questions)
+            if answers is None:
+                return None
             return {"answers": answers, "decision": "allow"} if answers else _DENY
+        call = schema.ToolCallUpdate.model_validate({**approval.tool_call, "toolCallId": call_id})
         reply = await self._editor.connection.request_permission(
             session_id=self._editor.session_id, tool_call=call, options=_OPTIONS
         )
@@ -101,6 +105,5 @@ class Approvals:
                 await self._editor.say(answered.warning)
 
 
-def _call_of(approval: Approval) -> schema.ToolCallUpdate:
-    call_id = str(approval.tool_call.get("toolCallId") or approval.id)
-    return schema.ToolCallUpdate.model_validate({**approval.tool_call, "toolCallId": call_id})
+def _call_id(approval: Approval) -> str:
+    return str(approval.tool_call.get("toolCallId") or approval.id)

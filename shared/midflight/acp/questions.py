@@ -10,16 +10,16 @@ Answers = dict[str, list[str]]
 
 
 async def ask_questions(editor: Editor, call_id: str, questions: list[Question]) -> Answers | None:
-    """None if the user declines to answer."""
+    """Empty if the user declines to answer, and None if they only dismiss the questions."""
     if editor.capabilities.elicitation and editor.capabilities.elicitation.form:
         return await _ask_in_form(editor, questions)
     if unfit := next((one for one in questions if not one.options), None):
         raise MidflightError(f"This editor has no form for the question {unfit.question!r}.")
     answers = {}
     for question in questions:
-        if (label := await _ask_with_buttons(editor, call_id, question)) is None:
-            return None
-        answers[question.id] = [label]
+        if not (chosen := await _ask_with_buttons(editor, call_id, question)):
+            return None if chosen is None else {}
+        answers[question.id] = chosen
     return answers
 
 
@@ -35,6 +35,8 @@ async def _ask_in_form(editor: Editor, questions: list[Question]) -> Answers | N
         message="\n".join(question.question for question in questions),
         mode=schema.ElicitationFormSessionMode.model_validate(form),
     )
+    if isinstance(reply, schema.DeclineElicitationResponse):
+        return {}
     if not isinstance(reply, schema.AcceptElicitationResponse):
         return None
     filled = reply.model_dump(mode="json")["content"] or {}
@@ -57,7 +59,7 @@ def _choice_field(question: Question) -> Json:
     return {"type": "string", "title": question.question, "oneOf": options}
 
 
-async def _ask_with_buttons(editor: Editor, call_id: str, question: Question) -> str | None:
+async def _ask_with_buttons(editor: Editor, call_id: str, question: Question) -> list[str] | None:
     labels = {str(number): one.label for number, one in enumerate(question.options)}
     buttons = [
         schema.PermissionOption(option_id=number, name=label, kind="allow_once")
@@ -69,4 +71,7 @@ async def _ask_with_buttons(editor: Editor, call_id: str, question: Question) ->
         tool_call=schema.ToolCallUpdate(tool_call_id=call_id, title=question.question),
         options=[*buttons, decline],
     )
-    return labels.get(getattr(reply.outcome, "option_id", ""))
+    pressed = getattr(reply.outcome, "option_id", None)
+    if pressed in labels:
+        return [labels[pressed]]
+    return [] if pressed == decline.option_id else None
