@@ -116,6 +116,16 @@ def test_pending_deliveries_are_dropped_last_and_the_rest_still_go(restart):
         assert [event["id"] for event in receiver.wait_for(4)[1:]] == [3, 4, 5]
 
 
+def test_a_delivery_says_why_its_node_can_send_nothing(cluster, restart, tmp_path):
+    api, node = restart(), cluster.apis[-1]
+    node.kill()
+    node.popen["env"]["SSL_CERT_FILE"] = str(tmp_path / "missing.pem")
+    node.start()
+    with Receiver(api, ["config.changed"]) as receiver:
+        edit(api, api.create_session("demo"), 1)
+        assert "FileNotFoundError" in receiver.wait_attempts()["attempts"][0]["detail"]
+
+
 @pytest.mark.parametrize("cluster", ["sqlite"], indirect=True)
 def test_a_secret_still_signs_after_a_key_rotation_and_without_redis(cluster, restart):
     with Receiver(restart(), ["config.changed"]) as receiver:

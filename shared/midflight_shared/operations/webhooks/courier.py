@@ -71,7 +71,7 @@ class Courier:
 
         async def attempt(url: str, secret: str, delivery: DeliveryRow) -> None:
             seconds = node.settings.webhook_timeout_seconds
-            made = await post(self._client, url, secret, delivery, seconds)
+            made = await post(lambda: self._client, url, secret, delivery, seconds)
             outcomes.append(line.Outcome(delivery.id, delivery.claim, made))
             news.set()
 

@@ -1,6 +1,7 @@
 """One attempt at a delivery: a POST that is signed as Standard Webhooks says."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import UTC, datetime
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -29,9 +30,16 @@ def make_client() -> httpx.AsyncClient:
 
 
 async def post(
-    client: httpx.AsyncClient, url: str, secret: str, delivery: DeliveryRow, seconds: float
+    client: Callable[[], httpx.AsyncClient],
+    url: str,
+    secret: str,
+    delivery: DeliveryRow,
+    seconds: float,
 ) -> Attempt:
-    """`seconds` bounds the whole attempt. The status counts even if the body never comes."""
+    """`seconds` bounds the whole attempt. The status counts even if the body never comes.
+
+    Getting the client is part of the attempt, since a wrong proxy or certificate file fails there.
+    """
     now = datetime.now(UTC)
     headers = {
         "Content-Type": "application/json",
@@ -43,7 +51,7 @@ async def post(
     try:
         async with (
             asyncio.timeout(seconds),
-            client.stream("POST", url, content=delivery.body, headers=headers) as response,
+            client().stream("POST", url, content=delivery.body, headers=headers) as response,
         ):
             status = response.status_code
             async for piece in response.aiter_raw():
