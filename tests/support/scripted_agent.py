@@ -50,7 +50,6 @@ the commands, and then fails as an overloaded vendor does.
     sleep SECONDS        wait PATH           (both end early, with the turn, on a cancel)
     write PATH [TEXT]    asks first, as the mode requires; says "wrote", "denied" or "read-only"
     ask [KIND,KIND]      asks in any mode, with these options; says the kind chosen
-    ask_for TOOL         likewise, about a call of this tool
     settings             says "model=small effort=medium mode=default"
     history              says the earlier prompts, as a JSON list
     env                  says its environment, as a JSON object

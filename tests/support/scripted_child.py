@@ -327,9 +327,6 @@ class Turn:
     def do_ask(self, kinds):
         self.do_echo(self.ask(tool_call("ask"), kinds or PERMISSION_KINDS))
 
-    def do_ask_for(self, tool):
-        self.do_echo(self.ask(tool_call(tool), PERMISSION_KINDS))
-
     def ask(self, call, kinds):
         kinds = kinds.split(",")
         options = [{"optionId": str(n), "name": "?", "kind": kind} for n, kind in enumerate(kinds)]

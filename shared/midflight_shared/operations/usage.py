@@ -14,11 +14,10 @@ from midflight_shared.access.callers import Caller
 from midflight_shared.errors import Refusal
 from midflight_shared.store.paging import Window
 from midflight_shared.store.tables.sessions import LABELS
-from midflight_shared.store.tables.usage import DAY_SECONDS, USAGE_DAYS, USAGE_LINES
+from midflight_shared.store.tables.usage import AMOUNTS, DAY_SECONDS, USAGE_DAYS, USAGE_LINES
 from midflight_shared.store.unit import Tx
 
 _SUMMED_BY_DAY = ("agent", "model", "provider", "created_by", "team", "day")
-_AMOUNTS = ("turns", *Usage.model_fields)
 _FIRST_DAY = date(1970, 1, 1)
 # How a filter or a cursor spells the null key. Other keys may be empty, so cursors start with `=`.
 _NULL_KEY = "-"
@@ -38,7 +37,7 @@ class Question:
 def usage(tx: Tx, caller: Caller, question: Question, window: Window) -> Page[UsageRow]:
     source = _source(caller, question)
     key = source.c.key
-    sums = (func.sum(source.c[name]).label(name) for name in _AMOUNTS)
+    sums = (func.sum(source.c[name]).label(name) for name in AMOUNTS)
     query = select(key, *sums).group_by(key).order_by(key.nulls_first()).limit(window.limit + 1)
     if window.after:
         query = query.where(_past_cursor(key, question.by, window.after))
@@ -53,7 +52,7 @@ def as_csv(rows: list[UsageRow], *, heading: bool) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     if heading:
-        writer.writerow(["key", *_AMOUNTS])
+        writer.writerow(["key", *AMOUNTS])
     writer.writerows([_as_text(row.key), row.turns, *dict(row.usage).values()] for row in rows)
     return text.getvalue()
 
@@ -98,7 +97,7 @@ def _rows_of(table: Table, caller: Caller, question: Question) -> Select[Any]:
     visible = caller.visible(
         own=table.c.created_by == caller.name, team=_null_if_empty(table.c.team)
     )
-    return select(key.label("key"), *table.c[_AMOUNTS]).select_from(source).where(visible, *wanted)
+    return select(key.label("key"), *table.c[AMOUNTS]).select_from(source).where(visible, *wanted)
 
 
 def _grouping(table: Table, by: str) -> tuple[FromClause, ColumnElement[Any]]:

@@ -14,7 +14,7 @@ from midflight_shared.rules.usage import add_usage
 from midflight_shared.sessions.budgets import count_against_budgets
 from midflight_shared.store.prepared import prepared, run
 from midflight_shared.store.tables.sessions import SessionRow
-from midflight_shared.store.tables.usage import DAY_SECONDS, USAGE_DAYS, USAGE_LINES
+from midflight_shared.store.tables.usage import AMOUNTS, DAY_SECONDS, USAGE_DAYS, USAGE_LINES
 from midflight_shared.store.unit import Tx
 
 Line = dict[str, Any]
@@ -23,7 +23,6 @@ _IS_OPEN = (USAGE_LINES.c.session_id == bindparam("id")) & (USAGE_LINES.c.turn_i
 _TAKE_OPEN = prepared(delete(USAGE_LINES).where(_IS_OPEN).returning(USAGE_LINES))
 _UNPRICED = select(USAGE_LINES.c.model).where(_IS_OPEN, USAGE_LINES.c.cost_usd.is_(None))
 _DAY_KEY = USAGE_DAYS.primary_key.columns.keys()
-_AMOUNTS = ("turns", *Usage.model_fields)
 
 
 def charge(tx: Tx, session: SessionRow, provider: str, model: str | None, usage: Usage) -> None:
@@ -97,5 +96,5 @@ def _store(tx: Tx, lines: list[Line]) -> None:
 
 
 def _add_to_day(tx: Tx, line: Line, sign: int) -> None:
-    amounts = {name: line[name] and sign * line[name] for name in _AMOUNTS}
+    amounts = {name: line[name] and sign * line[name] for name in AMOUNTS}
     tx.add_at_commit(USAGE_DAYS, {name: line[name] for name in _DAY_KEY}, lines=sign, **amounts)

@@ -59,6 +59,7 @@ class TeamDayRow(SQLModel, table=True):
     cost_usd: float = Field(sa_type=Double)
 
 
+AMOUNTS = tuple(_Amounts.model_fields)
 USAGE_LINES = table_of(UsageLineRow)
 USAGE_DAYS = table_of(UsageDayRow)
 TEAM_DAYS = table_of(TeamDayRow)

@@ -18,10 +18,6 @@ export function providerAmong(providers, name) {
   return providers.find((provider) => provider.name === name) ?? { name, keys: {}, permission_modes: [] };
 }
 
-export async function providerNamed(name) {
-  return providerAmong(await api.all("/providers"), name);
-}
-
 /** The options of a choice of provider. */
 export function providerOptions(providers) {
   return providers.map(({ name, available }) => [name, available ? name : `${name} (no worker can run it)`]);
