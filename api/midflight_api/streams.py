@@ -57,6 +57,7 @@ class _Reader:
         self.heartbeat_due = False
         self.cursor = cursor
         self.behind = True  # SQL may have events that the buffer lacks
+        self.quiet = True  # nothing has come since the last look for missed events
         self.woken = asyncio.Event()
         self._buffer: deque[Batch] = deque()
         self._buffered_bytes = 0
@@ -67,6 +68,7 @@ class _Reader:
         else:
             self._buffer.append(batch)
             self._buffered_bytes += len(batch.frames)
+            self.quiet = False
         self.woken.set()
 
     def take(self) -> bytes:
@@ -84,9 +86,16 @@ class _Reader:
                 self.cursor = batch.last_id
         return b"".join(parts)
 
-    def drop_buffer(self) -> None:
+    def begin_reading(self) -> None:
+        """Whatever is buffered was committed first, so SQL has it too."""
+        self.behind = False
         self._buffer.clear()
         self._buffered_bytes = 0
+
+    def has_read(self, batch: Batch) -> None:
+        """A busy session always has more in SQL, so whatever came meanwhile is tried first."""
+        self.cursor = batch.last_id
+        self.behind |= not self._buffer
 
 
 class Streams:
@@ -125,13 +134,18 @@ class Streams:
             yield b"".join(line + b"\n" for line in event_lines(batch.frames))
 
     async def notice_missed_events(self) -> None:
-        """One query for all readers. It finds a lost last message, which leaves no gap to see."""
-        watched = iter(list(self._readers))
+        """One query for all quiet readers. It finds a lost last message, which leaves no gap.
+
+        A busy reader nearly always trails SQL by a message that is on its way.
+        """
+        watched = iter([id_ for id_, of in self._readers.items() if any(r.quiet for r in of)])
+        for reader in self._all_readers():
+            reader.quiet = True
         while ids := list(islice(watched, 1000)):
             latest = await self._node.read(partial(_latest_event_ids, ids=ids))
             for session_id in ids:
                 for reader in self._readers.get(session_id, ()):
-                    if reader.cursor < latest.get(session_id, 0):
+                    if reader.quiet and reader.cursor < latest.get(session_id, 0):
                         reader.offer(None)
 
     async def send_heartbeats(self) -> None:
@@ -158,9 +172,7 @@ class Streams:
     async def _catch_up(self, session_id: str, reader: _Reader) -> bytes:
         if not reader.behind:
             return b""
-        # Whatever is buffered was committed first, so SQL has it too.
-        reader.behind = False
-        reader.drop_buffer()
+        reader.begin_reading()
         try:
             batch = await self._stored(session_id, reader.cursor)
         except DatabaseUnavailable:
@@ -169,7 +181,7 @@ class Streams:
             return HEARTBEAT
         if batch is None:
             return b""
-        reader.cursor, reader.behind = batch.last_id, True
+        reader.has_read(batch)
         return batch.frames
 
     async def _stored(self, session_id: str, cursor: int) -> Batch | None:
