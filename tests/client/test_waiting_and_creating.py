@@ -1,12 +1,13 @@
 """Timeouts, titles, and creating things over a connection that loses replies."""
 
 import os
+import time
 
 import pytest
 
 from midflight import Client, TurnTimeout, Unreachable
 from midflight.types.events import TurnEnded
-from tests.support.proxy import bad_gateway, lose_reply
+from tests.support.proxy import bad_gateway, lose_reply, relay
 from tests.support.servers import free_port
 
 
@@ -76,3 +77,12 @@ def test_doctor_fails_for_a_missing_default_provider_only_if_somebody_chose_it(m
         result = make_cluster(providers=providers, file=file).cli("doctor")
         assert result.returncode == code, result.stdout
         assert "no-such-program" in result.stdout
+
+
+def test_a_fork_that_outlasts_the_clients_timeout_is_not_sent_again(cluster, proxy):
+    proxy.on("POST fork", lambda exchange: (time.sleep(1.5), relay(exchange)))
+    with Client(proxy.url, cluster.token, timeout=1) as client:
+        parent = client.create_session("demo")
+        cluster.api.run(parent.id)
+        assert parent.fork().id != parent.id
+    assert len(proxy.seen("POST fork")) == 1

@@ -62,12 +62,13 @@ def test_bad_input_is_refused_by_name(single_cluster, name):
     ok(api.post("/v1/sessions", json={"provider": "demo", "ref": "main"}), 400)
 
 
-def test_a_repository_that_changed_since_it_was_read_is_not_replaced(api, name):
+def test_a_repository_that_changed_since_it_was_read_is_not_replaced_or_deleted(api, name):
     path = f"/v1/repositories/{name}"
     read = {"If-Match": ok(api.put(path, json={"url": "/first.git"}))["etag"]}
     assert api.get(path).headers["ETag"] == read["If-Match"]
 
     ok(api.put(path, json={"url": "/second.git"}, headers=read))
     ok(api.put(path, json={"url": "/third.git"}, headers=read), 412)
+    ok(api.delete(path, headers=read), 412)
 
     assert ok(api.get(path))["url"] == "/second.git"

@@ -52,9 +52,11 @@ async def get_repository(name: Name, context: CanRead, response: Response) -> Re
 
 
 @router.delete("/repositories/{name}", status_code=204)
-async def delete_repository(name: Name, context: CanAdminister) -> None:
+async def delete_repository(name: Name, context: CanAdminister, if_match: IfMatch = None) -> None:
     """Forget a repository that no open session uses. Nothing changes on its server."""
-    await context.node.write(lambda tx: repositories.delete_repository(tx, context.caller, name))
+    await context.node.write(
+        lambda tx: repositories.delete_repository(tx, context.caller, name, if_match)
+    )
 
 
 @router.get("/sessions/{session_id}/diff")

@@ -116,7 +116,11 @@ def _examine_sandbox(client: "Client", *, as_admin: bool) -> Iterator[Check]:
         yield Check("sandbox", "fail" if stuck else "warn", detail, remedy)
     elif workers:
         yield Check("sandbox", "ok", "each worker ran a command in one")
-    if as_admin and not required and any(token.role == "member" for token in client.tokens()):
+    if (
+        as_admin
+        and not required
+        and any(token.role in ("member", "lead") for token in client.tokens())
+    ):
         yield Check("members", "warn", UNCONFINED_MEMBERS, REQUIRE_SANDBOX)
 
 

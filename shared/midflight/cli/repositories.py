@@ -97,16 +97,15 @@ def diff(
     """Print what a session has changed in its repository. `git apply` takes it from a pipe."""
     changes = find_session(connect(), session).diff(turn)
     if as_json:
-        return print_json(changes)
-    if stat or not changes.files:
+        print_json(changes)
+    elif stat or not changes.files:
         print_table(CHANGE_HEADERS, change_rows(changes), empty="Nothing has changed.")
     else:
         write_bytes(changes.patch.encode(), lambda line: _LINE_STYLES.get(line[:1], ""))
     if changes.truncated:
         raise MidflightError(
-            "Some changes are too large to show. `midflight publish` has them all."
+            "Some changes are too large to show, or are unsaved. `midflight publish` has them all."
         )
-    return None
 
 
 def change_rows(changes: "Diff") -> list[list[Part]]:

@@ -64,6 +64,7 @@ def start(
     """Change the sessions that match every given selector, and show the progress.
 
     Exits with 1 if nothing matches, a session was refused or failed, or it paused or rolled back.
+    A dry run may match nothing.
     """
     patch = read_patch(settings)
     client = connect()

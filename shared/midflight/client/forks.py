@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from midflight.client.calling import call
+from midflight.client.files import WORKER_SECONDS
 from midflight.client.http import Http, path, present
 from midflight.types.forks import ForkedSession
 
@@ -24,4 +25,4 @@ class ForkCalls:
         """Create a session that goes on from the end of a turn, by default the last."""
         body = present(turn_id=turn_id, config=config, labels=labels)
         route = path("sessions", self.id, "fork")
-        return await self._http.create(ForkedSession, route, body, idempotency_key)
+        return await self._http.create(ForkedSession, route, body, idempotency_key, WORKER_SECONDS)

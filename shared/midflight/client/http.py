@@ -145,7 +145,12 @@ class Http:
         return parse(model, (await self.send(method, route, body, **options)).content)
 
     async def create(
-        self, model: type[Body], route: str, body: Mapping[str, Any], key: str | None
+        self,
+        model: type[Body],
+        route: str,
+        body: Mapping[str, Any],
+        key: str | None,
+        seconds: float = 0,
     ) -> Body:
         """POST under an idempotency key, and again under the same key if the reply is lost."""
         headers = {"Idempotency-Key": key or uuid4().hex}
@@ -159,7 +164,8 @@ class Http:
 
         try:
             return await self.persist(
-                lambda: self.fetch(model, "POST", route, body, headers=headers), worth_repeating
+                lambda: self.fetch(model, "POST", route, body, headers=headers, seconds=seconds),
+                worth_repeating,
             )
         except MidflightError as error:
             error.idempotency_key = headers["Idempotency-Key"]

@@ -1,11 +1,10 @@
 """The calls on Git repositories, and on a session's checkout of one."""
 
 from midflight.client.calling import call
+from midflight.client.files import WORKER_SECONDS
 from midflight.client.http import Http, path, present
 from midflight.types import Page
 from midflight.types.repositories import Diff, Published, Repository
-
-_REBUILD_SECONDS = 600  # a worker may first have to rebuild the checkout
 
 
 class RepositoryCalls:
@@ -54,11 +53,11 @@ class CheckoutCalls:
         """What the session has changed since its base, or in one turn."""
         route = path("sessions", self.id, "diff")
         return await self._http.fetch(
-            Diff, "GET", route, query={"turn_id": turn_id}, seconds=_REBUILD_SECONDS
+            Diff, "GET", route, query={"turn_id": turn_id}, seconds=WORKER_SECONDS
         )
 
     @call
     async def publish(self, message: str, *, branch: str | None = None) -> Published:
         """Commit what is uncommitted, with `message`, and push. It is safe to call again."""
         route, body = path("sessions", self.id, "publish"), present(message=message, branch=branch)
-        return await self._http.fetch(Published, "POST", route, body, seconds=_REBUILD_SECONDS)
+        return await self._http.fetch(Published, "POST", route, body, seconds=WORKER_SECONDS)

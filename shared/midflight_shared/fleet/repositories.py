@@ -70,10 +70,11 @@ def put_repository(
     return _view(row)
 
 
-def delete_repository(tx: Tx, caller: Caller, name: str) -> None:
+def delete_repository(tx: Tx, caller: Caller, name: str, if_match: str | None = None) -> None:
     row = tx.first(RepositoryRow, REPOSITORY.with_for_update(), name=name)
     if row is None:
         raise NotFound("repository", name)
+    require_match(if_match, _etag(row))
     if users := [id_ for id_, used in tx.connection.execute(_IN_USE) if used["name"] == name]:
         detail = f"Close the sessions that use it first: {len(users)} open, such as {users[0]}."
         raise Refusal(409, "repository_in_use", detail)

@@ -15,7 +15,7 @@ import { previewCard } from "./preview.js";
 const NAME = /^[A-Za-z0-9][\w.@-]*$/;
 
 export async function newRolloutPage() {
-  if (!account.canWrite) return empty("Your token is read-only", "Admins and members can start rollouts.");
+  if (!account.canWrite) return empty("Your token is read-only", "Admins, leads and members can start rollouts.");
   const [providers, agents] = await Promise.all([api.all("/providers"), api.all("/agents")]);
   const kept = draft("rollout");
   const preview = previewCard(kept);
