@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from pathlib import Path
 
 from benchmarks.rig import megabytes, midflight_servers, warm
 from benchmarks.speed import edit_all
@@ -9,12 +10,14 @@ from benchmarks.systems import MidflightSession
 
 FEW, WORKERS = 200, 4
 EDITS = 6  # an even number, which leaves the agent on its first model
+AGENT = {"kind": "acp", "command": ["sh", str(Path(__file__).with_name("small_agent.sh"))]}
 
 
 async def crowd(rig, report):
-    """The agents take most of the memory that it needs."""
     few = rig.scaled(FEW)
-    cluster = rig.cluster("postgres", workers=WORKERS, settings={"MAX_PROCESSES": 3 * FEW})
+    cluster = rig.cluster(
+        "postgres", {"scripted": AGENT}, workers=WORKERS, settings={"MAX_PROCESSES": 3 * FEW}
+    )
     agent = cluster.api.create_agent("scripted", model="small")["name"]
     servers = midflight_servers(cluster)
     # So that what a process allocates once is no part of the growth.

@@ -10,6 +10,7 @@ from tests.support.cluster import Cluster
 from tests.support.scripted_agent import ScriptedAgent
 
 DATABASES = ("sqlite", "postgres")
+_AGENTS = ("scripted_child.py", "small_agent.sh")
 
 
 class Rig(ExitStack):
@@ -82,7 +83,7 @@ async def warm_sessions(open_session, count):
 def own_processes(*servers):
     """The servers and their helpers, such as the watchdog, but no agent."""
     tree = [process for server in servers if server for process in server.tree()]
-    return [p for p in tree if not any("scripted_child" in word for word in _command(p))]
+    return [p for p in tree if not any(word.endswith(_AGENTS) for word in _command(p))]
 
 
 def _command(process):
