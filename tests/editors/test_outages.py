@@ -74,6 +74,19 @@ def test_lost_replies_run_nothing_twice(rig, open_editor, folder, agent):
         eventually(lambda: agent.log("session/cancel"))
 
 
+def test_a_prompt_still_ends_after_a_reload_of_its_session_failed(rig, open_editor, folder):
+    with Proxy(rig.apis[0].port) as proxy:
+        editor = open_editor("-p", "scripted", url=proxy.url)
+        thread = editor.new(folder)
+        ended = thread.begin(f"echo before\nwait {folder / 'gate'}")
+        thread.wait_text("before")
+        proxy.on("GET transcript", lambda exchange: exchange.reply(403))
+        with pytest.raises(Refused):
+            editor.load(thread.id, folder)
+        (folder / "gate").touch()
+        assert ended() == "end_turn"
+
+
 def test_a_prompt_that_waits_or_loses_its_worker_says_so(rig, editor, tmp_path):
     thread = editor.new(tmp_path)
     agent = ScriptedAgent.of_workspace(rig.api.session(thread.id)["config"]["workspace"])

@@ -58,6 +58,15 @@ class OpenSession:
 
     async def open(self, project: Project, *, replay: bool) -> None:
         await self.stop_following()
+        try:
+            await self._read(project, replay=replay)
+        except MidflightError:
+            if self._prompts:  # they still wait for their turns to end
+                self._follow()
+            raise
+        self._follow()
+
+    async def _read(self, project: Project, *, replay: bool) -> None:
         self._project = project
         self._state: Session = await patiently(self.pickers.read)
         # An editor may drop what comes before its first prompt, so these wait for that.
@@ -77,7 +86,6 @@ class OpenSession:
                 self._settle(event)
         elif not self._prompts:
             self._cursor = self._state.last_event_id
-        self._follow()
 
     async def prompt(self, blocks: list[Json]) -> str:
         """Run a turn, and return its stop reason."""
