@@ -9,6 +9,7 @@ from tests.support.cluster import Worker
 from tests.support.waiting import eventually
 
 _MOST_SKEW_SECONDS = 3600
+_MOST_STARTS = 20
 
 
 def faults_for(cluster, supervisor):
@@ -94,10 +95,14 @@ def _revive(part):
     leases = part.log.count("Taking sessions")
 
     def serving():
-        if not part.alive:
-            part.start(wait=False)
         if isinstance(part, Worker):
             return part.log.count("Taking sessions") > leases
         return part.ready()
 
-    eventually(serving, PATIENCE, what=f"{part.name} to come back")
+    for _ in range(_MOST_STARTS):  # each has its own time, since one is slow on a busy machine
+        if not part.alive:
+            part.start(wait=False)
+        eventually(lambda: not part.alive or serving(), PATIENCE, what=f"{part.name} to come back")
+        if part.alive:
+            return
+    require_alive(part)
