@@ -28,6 +28,15 @@ def billing(model_server, tmp_path_factory):
         yield cluster
 
 
+def tool_calls(program, answered):
+    """Later calls stay under way, as a real model's would until the turn is stopped."""
+    return [*(program.shell(f"echo {n}") for n in range(answered)), *(Gate() for _ in range(10))]
+
+
+def stops_before_a_call(program, sandbox=False):
+    return sandbox or program is CLAUDE
+
+
 @confined
 @pytest.mark.usefixtures("open_chat")
 def test_endless_turns_on_two_workers_stop_at_their_teams_cap(
@@ -39,7 +48,7 @@ def test_endless_turns_on_two_workers_stop_at_their_teams_cap(
     config = {"model": program.models[0], "permission_mode": "full_access", "sandbox": sandbox}
     sessions = [member.create_session(program.name, **config) for _ in range(2)]
     gates = [Gate(program.shell("true")) for _ in sessions]
-    model_server.script(*gates, *(program.shell(f"echo {n}") for n in range(200)))
+    model_server.script(*gates, *tool_calls(program, cap - len(gates)))
 
     turns = [member.prompt(session, "Call tools for ever.") for session in sessions]
     assert all(gate.reached.wait(DEADLINE) for gate in gates)
@@ -50,25 +59,25 @@ def test_endless_turns_on_two_workers_stop_at_their_teams_cap(
     for session in sessions:
         member.close_session(session)
 
-    calls = len(model_server.turn_requests)
     assert [turn["reason"] for turn in ended] == ["budget_exhausted"] * 2
-    assert cap <= calls <= cap + len(turns)
-    assert spent_by(billing, team) == calls
-    assert sum(turn["usage"]["cost_usd"] for turn in ended) == calls
+    cut_short = len(model_server.turn_requests) - cap
+    assert 0 <= cut_short <= len(turns) - stops_before_a_call(program, sandbox)
+    assert spent_by(billing, team) == cap
+    assert sum(turn["usage"]["cost_usd"] for turn in ended) == cap
     (row,) = member.items("/v1/usage", by="model")
     assert (row["key"], row["turns"]) == (program.models[0], 2)
-    assert (row["usage"]["input_tokens"], row["usage"]["output_tokens"]) == (10 * calls, 5 * calls)
+    assert (row["usage"]["input_tokens"], row["usage"]["output_tokens"]) == (10 * cap, 5 * cap)
 
 
 def test_a_sessions_budget_stops_its_turn_and_more_lets_the_next_run(billing, open_chat, program):
     chat = open_chat(billing, model=program.models[0], permission_mode="full_access", budget_usd=3)
     gate = Gate(program.shell("true"))
-    first = chat.begin(gate, *(program.shell(f"echo {n}") for n in range(50)))
+    first = chat.begin(gate, *tool_calls(program, 2))
     second = chat.api.prompt(chat.id, "again")
     gate.open()
 
     assert chat.api.wait_turn(first, "interrupted")["reason"] == "budget_exhausted"
-    assert 3 <= len(chat.models.turn_requests) <= 4
+    assert 3 <= len(chat.models.turn_requests) <= 4 - stops_before_a_call(program)
     assert "budget_usd of $3.00" in eventually(lambda: chat.session["reason"])
     chat.models.reset()
     chat.edit(budget_usd=100)
