@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from uuid import uuid4
 
-from midflight.types import Config, Model
+from midflight.types import Config
 from midflight_shared.rules.outputs import request_for
 from midflight_shared.rules.providers.definition import ProviderDefinition
 from midflight_shared.rules.providers.traits import Catalog
@@ -15,6 +15,7 @@ from midflight_workers.execution.threads import off_loop
 from midflight_workers.providers.base import Host, Json, Launch, Provider, Steer
 from midflight_workers.providers.claude import content, output, policy, program, skills
 from midflight_workers.providers.claude.activity import Activity, Turn, failure_detail
+from midflight_workers.providers.claude.catalog import LOGIN_HINT, catalog_of
 from midflight_workers.providers.claude.history import History
 from midflight_workers.providers.claude.reader import Reader
 from midflight_workers.providers.claude.requests import HOOKS, Requests
@@ -24,10 +25,6 @@ from midflight_workers.providers.process.child import Child
 from midflight_workers.providers.process.environment import sensitive_values
 from midflight_workers.providers.process.wire import objects, string
 
-_LOGIN_HINT = (
-    "Run `claude auth login` as the provider's user, set ANTHROPIC_API_KEY for the worker, "
-    "or set the session's `api_key`."
-)
 _MOST_KEY_REJECTIONS = 3  # a login that has expired is renewed after the first
 _FORGOTTEN = (
     "The model's API rejected this turn's content, so the whole turn was taken out of the model's "
@@ -74,19 +71,7 @@ class ClaudeProvider(Provider):
     async def probe(self) -> Catalog:
         greeting = await self._spawn([*await self._arguments(), "--no-session-persistence"])
         applied = (await self._control("get_settings")).get("applied", {})
-        account = greeting.get("account", {})
-        logged_in = account.get("apiProvider", "firstParty") != "firstParty" or any(
-            account.get(name, "none") != "none"
-            for name in ("apiKeySource", "tokenSource", "subscriptionType", "email")
-        )
-        return Catalog(
-            models=_models(greeting.get("models", [])),
-            default_model=applied.get("model"),
-            accepts_unlisted=True,
-            version=greeting.get("claude_code_version"),
-            logged_in=logged_in,
-            login_hint=None if logged_in else _LOGIN_HINT,
-        )
+        return catalog_of(greeting, applied)
 
     async def start(self) -> None:
         argv = await self._arguments()
@@ -260,7 +245,7 @@ class ClaudeProvider(Provider):
         if not (turn and turn.started and turn.call.retrying) or turn.interrupted or turn.failure:
             return
         if turn.call.key_rejections >= _MOST_KEY_REJECTIONS:
-            turn.failure = ProviderError(f"The model's API rejected the key (401). {_LOGIN_HINT}")
+            turn.failure = ProviderError(f"The model's API rejected the key (401). {LOGIN_HINT}")
             self._send(_request("interrupt", cancel_queued=True))
         elif turn.call.model_changed:
             turn.restart()
@@ -379,25 +364,3 @@ class ClaudeProvider(Provider):
 def _request(subtype: str, **fields: object) -> Json:
     request = {"subtype": subtype, **fields}
     return {"type": "control_request", "request_id": uuid4().hex, "request": request}
-
-
-def _models(listed: list[Json]) -> list[Model]:
-    """Each alias, and the full id that it stands for."""
-    models = {
-        name: Model(
-            id=name,
-            name=model.get("displayName") if name == model["value"] else None,
-            alias_of=_alias_of(name, model.get("resolvedModel")),
-            efforts=model.get("supportedEffortLevels", []),
-        )
-        for model in listed
-        for name in (model["value"], model.get("resolvedModel"))
-        if name
-    }
-    return list(models.values())
-
-
-def _alias_of(name: str, resolved: str | None) -> str | None:
-    """The id in its calls, which lacks a suffix such as `[1m]`. `opusplan` calls two models."""
-    called = (resolved or name).partition("[")[0]
-    return None if called == name or name.startswith("opusplan") else called
