@@ -223,4 +223,4 @@ def _without_access(tx: Tx, callers: set[Caller]) -> set[Caller]:
 
 
 def _latest_event_ids(tx: Tx, ids: list[str]) -> dict[str, int]:
-    return dict(tx.connection.execute(_LATEST, {"ids": ids}).tuples().all())
+    return dict(tx.connection.execute(_LATEST, {"ids": ids}).all())

@@ -20,6 +20,7 @@ TokenName = Annotated[
     str, typer.Argument(autocompletion=completing(lambda c, _: (t.name for t in c.tokens())))
 ]
 
+MEMBER_ROLES = ("member", "lead")
 UNCONFINED_MEMBERS = (
     "Nothing requires a sandbox, so a member's sessions can read others' files and the server's."
 )
@@ -111,7 +112,7 @@ def create_token(
     """Issue a token and print it, this once."""
     client = connect()
     confined = client.policy().require_sandbox or (team and client.team(team).require_sandbox)
-    unconfined = role in ("member", "lead") and not confined
+    unconfined = role in MEMBER_ROLES and not confined
     expires_at = datetime.now(UTC) + timedelta(days) if days else None
     issued = client.create_token(name, role, team=team, expires_at=expires_at)
     if unconfined:

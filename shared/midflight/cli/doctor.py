@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from midflight.cli import options
-from midflight.cli.admin import REQUIRE_SANDBOX, UNCONFINED_MEMBERS
+from midflight.cli.admin import MEMBER_ROLES, REQUIRE_SANDBOX, UNCONFINED_MEMBERS
 from midflight.cli.output import print_json, say, state
 from midflight.errors import ApiError, MidflightError
 
@@ -116,11 +116,7 @@ def _examine_sandbox(client: "Client", *, as_admin: bool) -> Iterator[Check]:
         yield Check("sandbox", "fail" if stuck else "warn", detail, remedy)
     elif workers:
         yield Check("sandbox", "ok", "each worker ran a command in one")
-    if (
-        as_admin
-        and not required
-        and any(token.role in ("member", "lead") for token in client.tokens())
-    ):
+    if as_admin and not required and any(token.role in MEMBER_ROLES for token in client.tokens()):
         yield Check("members", "warn", UNCONFINED_MEMBERS, REQUIRE_SANDBOX)
 
 

@@ -3,13 +3,10 @@
 from urllib.parse import quote
 
 from midflight.client.calling import call
-from midflight.client.http import PAGE_SIZE, Http, parse, path
+from midflight.client.http import PAGE_SIZE, WORKER_SECONDS, Http, parse, path
 from midflight.errors import MidflightError
 from midflight.types import Page
 from midflight.types.files import FileEntry, StoredFile
-
-# A worker may first have to rebuild the checkout. The server gives up before this.
-WORKER_SECONDS = 600
 
 
 class FileCalls:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from midflight.client.calling import call
-from midflight.client.files import WORKER_SECONDS
-from midflight.client.http import Http, path, present
+from midflight.client.http import WORKER_SECONDS, Http, path, present
 from midflight.types.forks import ForkedSession
 
 

@@ -27,6 +27,8 @@ Result = TypeVar("Result")
 PAGE_SIZE = 1000
 CONNECT_SECONDS = 5
 SIGN_IN_SECONDS = 20
+# A worker may first have to rebuild the checkout. The server gives up before this.
+WORKER_SECONDS = 600
 KEEP_ALIVE_SECONDS = 2  # below servers' usual 5, so that no request meets a closing connection
 GATEWAY_STATUSES = (502, 503, 504)
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")

@@ -1,8 +1,7 @@
 """The calls on Git repositories, and on a session's checkout of one."""
 
 from midflight.client.calling import call
-from midflight.client.files import WORKER_SECONDS
-from midflight.client.http import Http, path, present
+from midflight.client.http import WORKER_SECONDS, Http, path, present
 from midflight.types import Page
 from midflight.types.repositories import Diff, Published, Repository
 

@@ -55,7 +55,7 @@ def roster(tx: Tx) -> Roster:
 
 def loads(tx: Tx) -> Counter[str]:
     """Worker id → the sessions that it owns."""
-    return tx.once("loads", lambda: Counter(dict(tx.connection.execute(_LOADS).tuples().all())))
+    return tx.once("loads", lambda: Counter(dict(tx.connection.execute(_LOADS).all())))
 
 
 def list_workers(tx: Tx) -> dict[str, Worker]:

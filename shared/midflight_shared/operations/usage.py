@@ -52,7 +52,7 @@ def as_csv(rows: list[UsageRow], *, heading: bool) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     if heading:
-        writer.writerow(["key", *AMOUNTS])
+        writer.writerow(["key", "turns", *Usage.model_fields])
     writer.writerows([_as_text(row.key), row.turns, *dict(row.usage).values()] for row in rows)
     return text.getvalue()
 

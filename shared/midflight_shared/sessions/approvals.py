@@ -57,7 +57,7 @@ def list_approvals(
     page = page_of(read_page(tx, ApprovalRow, query, APPROVALS.c.id, window), _view)
     asking = SESSIONS.c.id.in_({approval.session_id for approval in page.items})
     named = tx.connection.execute(select(SESSIONS.c.id, SESSIONS.c.title).where(asking))
-    titles = dict(named.tuples().all())
+    titles = dict(named.all())
     for approval in page.items:
         approval.session_title = titles.get(approval.session_id)
     return page

@@ -30,4 +30,4 @@ def _last_pieces(tx: Tx, session: SessionRow) -> dict[str, int]:
     """Each history file → where its last piece starts."""
     query = select(HISTORY.c.name, func.max(HISTORY.c.start))
     query = query.where(HISTORY.c.session_id == session.id).group_by(HISTORY.c.name)
-    return dict(tx.connection.execute(query).tuples().all())
+    return dict(tx.connection.execute(query).all())

@@ -73,7 +73,7 @@ def start(role: str, instance: str) -> None:
 
         exporter = Exporter(role, instance)
     except ImportError:
-        log.warning("Tracing is off: it needs the `otel` extra (pip install 'midflight[otel]')")
+        log.warning("Tracing is off: it needs the `otel` extra (pip install '.[otel]')")
     except (ValueError, RuntimeError) as error:
         log.warning("Tracing is off: %s", error)
     else:

@@ -66,7 +66,7 @@ class Actors:
     async def wake_the_missed(self) -> None:
         """Find the sessions whose wake-up was lost."""
         ours = {"id": self._worker.id}
-        rows = await self._node.read(lambda tx: tx.connection.execute(_OWNED, ours).tuples().all())
+        rows = await self._node.read(lambda tx: tx.connection.execute(_OWNED, ours).all())
         owned = dict(rows)
         for session_id, wakes in owned.items():
             actor = self._actors.get(session_id)

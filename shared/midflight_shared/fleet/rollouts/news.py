@@ -27,7 +27,7 @@ def view_of(tx: Tx, rollout: RolloutRow) -> Rollout:
         .where(TARGETS.c.rollout_id == rollout.id)
         .group_by(TARGETS.c.result)
     )
-    counts = all_counts(dict(tx.connection.execute(by_result).tuples().all()))
+    counts = all_counts(dict(tx.connection.execute(by_result).all()))
     status = status_of(rollout.phase, rollout.paused)
     tallies = {
         "total": sum(counts.values()),

@@ -101,7 +101,7 @@ def webhooks_with_work(tx: Tx) -> list[str]:
 
 def backlogs(tx: Tx) -> list[tuple[str, int, float]]:
     """Each webhook's name, how many deliveries are pending, and the age of the oldest."""
-    return list(tx.connection.execute(_BACKLOG.group_by(WEBHOOKS.c.name)).tuples())
+    return list(tx.connection.execute(_BACKLOG.group_by(WEBHOOKS.c.name)))
 
 
 def advance(tx: Tx, webhook_id: str, outcomes: list[Outcome], room: int) -> Claimed | None:
