@@ -52,7 +52,8 @@ def test_a_bad_policy_is_refused(api):
 
 def test_sessions_of_a_worker_that_has_not_answered_count_as_unconfirmed(own_cluster):
     settings = {"APPLY_TIMEOUT_SECONDS": 1, "LEASE_SECONDS": 60}
-    cluster = own_cluster(database="postgres", settings=settings)
+    cluster = own_cluster(database="postgres", workers=0, settings=settings)
+    cluster.add_worker({"APPLY_TIMEOUT_SECONDS": 600})  # only the API node is to give up
     api = cluster.api
     session, agent = scripted(api, permission_mode="full_access")
     held = HeldTurn(api, session, agent, then="write out.txt")

@@ -148,8 +148,7 @@ class Vendors(Cluster):
     def __init__(self, folder):
         self.one, self.two = (ScriptedAgent(folder / name, models=MODELS) for name in "ab")
         providers = {"one": self.one.definition(), "two": self.two.definition()}
-        settings = {"FALLBACK_COOLDOWN_SECONDS": 6, "LEASE_SECONDS": 6}
-        super().__init__(folder, providers=providers, settings=settings)
+        super().__init__(folder, providers=providers, settings={"FALLBACK_COOLDOWN_SECONDS": 6})
 
     def open(self, *fallback, **config):
         config = {"model": "down", "fallback": list(fallback), **own_account(), **config}
@@ -226,6 +225,7 @@ def between_providers(vendors, tmp_path):
     yield session, turn, gate
     gate.touch()
     vendors.two.behave(models=MODELS)
+    vendors.api.wait_turn(turn)  # or its prompt could arrive during the next test
 
 
 @pytest.mark.slow

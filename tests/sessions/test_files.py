@@ -169,8 +169,7 @@ def test_a_root_worker_reads_and_writes_only_what_the_programs_user_may(make_clu
 
 
 def test_files_that_were_put_in_a_checkout_outlive_the_workers_disk(make_cluster, tmp_path):
-    options = {"providers": {"scripted": definition()}, "settings": {"LEASE_SECONDS": 4}}
-    cluster = make_cluster(**options, **NO_SHARED_VOLUME)
+    cluster = make_cluster(providers={"scripted": definition()}, **NO_SHARED_VOLUME)
     with GitServer(tmp_path) as server:
         job = Job(cluster, server.repository().register(cluster.api), provider="scripted")
         files = Files(cluster.api, cluster.api.session(job.id))

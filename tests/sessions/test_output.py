@@ -6,9 +6,18 @@ import pytest
 
 from tests.support.api import ok
 from tests.support.scripted_agent import ScriptedAgent
+from tests.support.waiting import eventually
 
 SCORE = {"type": "object", "properties": {"score": {"maximum": 10}}, "required": ["score"]}
 NESTED = "[" * 100 + "]" * 100
+# A `sitecustomize` that keeps a worker's check from ending until the test lets it.
+HOLD_THE_CHECK = """
+import os, pathlib, sys, time
+if "output_checker" in str(sys.orig_argv) and pathlib.Path.home().parent.name == "worker-1":
+    (held := pathlib.Path(os.environ["PYTHONPATH"], "held")).touch()
+    while held.exists():
+        time.sleep(0.01)
+"""
 
 
 @pytest.fixture
@@ -55,15 +64,16 @@ def test_a_value_that_fails_is_never_the_output(api, session, reply, schema, why
 
 
 @pytest.mark.slow
-def test_a_pattern_that_never_ends_fails_its_turn_and_holds_up_no_other(api, session):
-    other = api.create_session("scripted")
-    api.run(other)
+def test_a_pattern_that_never_ends_fails_its_turn_and_holds_up_no_other(own_cluster, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(HOLD_THE_CHECK)
+    api = own_cluster(env={"PYTHONPATH": str(tmp_path)}).api
+    session, other = (api.create_session("scripted") for _ in range(2))
     hostile = ok(submit(api, session, f'echo "{"a" * 80}!"', {"pattern": "^(a+)+$"}), 202)
-    api.wait_event(session, "update")
+    eventually((tmp_path / "held").exists, what="the check to begin")
     api.run(other)
     assert api.turn(hostile)["status"] == "running"
+    (tmp_path / "held").unlink()
     assert "processor time" in api.wait_turn(hostile, "failed")["detail"]
-    api.close_session(other)
 
 
 @pytest.mark.parametrize(

@@ -245,16 +245,13 @@ def test_a_long_conversation_is_handed_over_within_the_stated_size(api):
     assert (event["turns"], event["shortened"]) == (5, True)
 
 
-def test_usage_follows_the_provider_of_each_turn(api):
-    def turns_by_provider():
-        return {row["key"]: row["turns"] for row in api.items("/v1/usage", by="provider")}
-
-    before = turns_by_provider()
-    session, _ = warm(api)
-    api.configure(session, provider="needy")
-    api.run(session)
-    after = turns_by_provider()
-    assert [after[name] - before.get(name, 0) for name in ("scripted", "needy")] == [1, 1]
+def test_usage_follows_the_provider_of_each_turn(cluster):
+    member = cluster.client_as("member")  # sees no turn that another test has left running
+    session, _ = warm(member)
+    member.configure(session, provider="needy")
+    member.run(session)
+    rows = member.items("/v1/usage", by="provider")
+    assert {row["key"]: row["turns"] for row in rows} == {"scripted": 1, "needy": 1}
 
 
 def test_a_session_moves_to_a_worker_that_has_the_program(make_cluster, tmp_path, monkeypatch):

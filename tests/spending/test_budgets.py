@@ -1,11 +1,20 @@
 """Budgets, with a program whose every turn costs $0.25. Only its model `plain` has a price."""
 
+import time
+
 import pytest
 
+from midflight_shared.store.tables.usage import DAY_SECONDS
 from tests.support.api import ok
 from tests.support.sessions import HeldTurn, patch, problem, scripted
 from tests.support.spending import join, new_team, set_team, spent_by
 from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def within_one_day(cluster):
+    """Midnight in UTC can begin a team's new period. The cluster starts first, which takes long."""
+    eventually(lambda: time.time() % DAY_SECONDS < DAY_SECONDS - 45, what="midnight to pass")
 
 
 def try_prompt(api, session):
@@ -56,6 +65,7 @@ def test_an_agents_budget_is_a_limit_on_each_of_its_sessions(api):
     api.run(session)
 
 
+@pytest.mark.usefixtures("within_one_day")
 def test_a_teams_spent_budget_stops_and_holds_all_its_sessions(cluster):
     team, member = new_team(cluster, budget_usd=0.25)
     other = join(cluster, team)
@@ -73,6 +83,7 @@ def test_a_teams_spent_budget_stops_and_holds_all_its_sessions(cluster):
     assert spent_by(cluster, team) == other.session(bystander)["usage"]["cost_usd"] + 0.25
 
 
+@pytest.mark.usefixtures("within_one_day")
 @pytest.mark.parametrize(("period", "days_ago"), [("day", 1), ("month", 31)])
 def test_a_new_period_lets_the_waiting_turns_run(cluster, period, days_ago):
     team, member = new_team(cluster, budget_usd=0.25, budget_period=period)

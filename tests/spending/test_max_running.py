@@ -24,15 +24,17 @@ def test_a_turn_over_the_limit_waits_with_no_worker_until_the_limit_is_raised(cl
 
 def test_no_more_turns_run_at_once_than_the_limit_and_none_is_lost(cluster):
     _, member = new_team(cluster, max_running=2)
-    sessions = [member.create_session("scripted") for _ in range(5)]
+    sessions, programs = zip(*(scripted(member) for _ in range(5)), strict=True)
     with ThreadPoolExecutor(5) as pool:
         queued = list(pool.map(lambda session: member.prompt(session, "sleep 0.05"), sessions * 3))
     turns = [member.wait_turn(turn, "completed") for turn in queued]
 
-    spans = [
-        [datetime.fromisoformat(turn[at]) for at in ("started_at", "ended_at")] for turn in turns
-    ]
-    assert max(sum(start <= now < end for start, end in spans) for now, _ in spans) <= 2
+    # Not `started_at`, which is read before the slots are counted, and so perhaps before an end.
+    starts = [prompt["time"] for program in programs for prompt in program.prompts()]
+    ends = [datetime.fromisoformat(turn["ended_at"]).timestamp() for turn in turns]
+    assert len(starts) == len(ends)
+    for now in starts:
+        assert sum(start <= now for start in starts) - sum(end <= now for end in ends) <= 2
 
 
 def test_someone_with_a_backlog_does_not_keep_a_colleague_waiting(cluster):

@@ -23,6 +23,7 @@ def test_no_worker_runs_a_waiting_rollout_until_one_of_its_canaries_has_news(fle
         fleet.roll_out(LARGE, canary=1, selector={"ids": [session["id"]]}) for session in sessions
     ]
     fleet.steer(paused, "pause")
+    runs_once_at_rest(cluster, paused)  # or its first run could judge the proof
     fleet.api.run(sessions[1])
     eventually(lambda: runs_once_at_rest(cluster, paused) > 1, what="the proof to be judged")
     before = [runs_once_at_rest(cluster, rollout) for rollout in rollouts]

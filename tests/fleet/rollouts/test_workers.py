@@ -2,11 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import psutil
 import pytest
 
 from tests.fleet.rollouts.fleet import Fleet, agent_of, counted
+from tests.operations.flower import Flower
 from tests.support import scripted_agent
 from tests.support.scripted_agent import ScriptedAgent
 from tests.support.waiting import eventually
@@ -37,6 +37,16 @@ def start_processes(fleet, count):
     return [fleet.api.session(session) for session in sessions]
 
 
+def start_one_on_each_worker(fleet, cluster):
+    """A worker that is late with a renewal is passed over, however little it has to do."""
+    placed = {}
+    while len(placed) < len(cluster.workers):
+        [session] = start_processes(fleet, 1)
+        if placed.setdefault(session["worker"], session) is not session:
+            fleet.api.close_session(session)
+    return list(placed.values())
+
+
 def suspend_agents(sessions):
     processes = [psutil.Process(agent_of(session).pids()[-1]) for session in sessions]
     for process in processes:
@@ -59,7 +69,7 @@ def test_a_thousand_sessions_end_right_after_the_runner_is_killed_halfway(
     expected |= dict.fromkeys(create_many(fleet, 10, "demo"), "refused")
     late = create_many(fleet, 450, "gated")
     expected |= dict.fromkeys(late, "deferred")
-    live = start_processes(fleet, 50)
+    live = start_one_on_each_worker(fleet, cluster) + start_processes(fleet, 48)
 
     rollout = fleet.start(LARGE)
     eventually(gated.starts, what="the probe to begin")
@@ -73,8 +83,9 @@ def test_a_thousand_sessions_end_right_after_the_runner_is_killed_halfway(
     assert {id_: item["result"] for id_, item in fleet.results(rollout).items()} == expected
     assert done["total"] == 1000
     assert 0 < done["counts"]["applied"] < 50
-    for session in cluster.api.items("/v1/sessions"):
-        result = expected[session["id"]]
+    sessions = {session["id"]: session for session in cluster.api.items("/v1/sessions")}
+    for session_id, result in expected.items():
+        session = sessions[session_id]
         assert (session["config"].get("model") == "large") == (result != "refused")
         assert session["etag"] == ('"2.1"' if result in ("applied", "deferred") else '"1.0"')
     for turn in [fleet.api.prompt(session) for session in (*live, late[-1])]:
@@ -83,19 +94,22 @@ def test_a_thousand_sessions_end_right_after_the_runner_is_killed_halfway(
     assert gated.prompts()[-1]["model"] == "large"
 
 
-def test_a_wave_in_flight_survives_its_runner_and_flower_shows_both_runs(make_cluster):
+@pytest.fixture
+def watched(make_cluster):
     cluster = make_cluster(workers=2, providers=SCRIPTED, settings=PATIENT)
-    flower = cluster.add_flower()
+    with Flower(cluster) as flower:
+        yield cluster, flower
+
+
+def test_a_wave_in_flight_survives_its_runner_and_flower_shows_both_runs(watched):
+    cluster, flower = watched
     fleet = Fleet(cluster.api)
-    sessions = start_processes(fleet, 2)
+    sessions = start_one_on_each_worker(fleet, cluster)
     agents = suspend_agents(sessions)
     rollout = fleet.start(LARGE)
 
     def jobs():
-        url = f"http://127.0.0.1:{flower.port}/api/tasks?taskname=midflight.rollout"
-        reply = httpx.get(url, auth=("admin", cluster.token), trust_env=False)
-        assert reply.is_success
-        return [job for _, job in sorted(reply.json().items())]
+        return sorted(flower.jobs(name="midflight.rollout"), key=lambda job: job["uuid"])
 
     eventually(lambda: [job["state"] for job in jobs()] == ["STARTED"], what="a started job")
     eventually(lambda: not fleet.read(rollout)["counts"]["pending"], what="the wave to commit")
