@@ -16,6 +16,13 @@ def model_server():
         yield server
 
 
+@pytest.fixture(autouse=True)
+def _forget_requests(model_server):
+    """It ends after the fixtures that close sessions, so no program is left to ask again."""
+    yield
+    model_server.reset()
+
+
 def _start(models, folder, **options):
     providers = {}
     for program in EVERY:
@@ -42,9 +49,8 @@ def hasty(model_server, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def mortal(model_server, tmp_path_factory):
-    """A cluster whose worker tests may replace."""
-    settings = {"LEASE_SECONDS": 5}
-    with _start(model_server, tmp_path_factory.mktemp("mortal"), settings=settings) as cluster:
+    """A cluster whose worker tests may replace. A killed one's watchdog ends its lease at once."""
+    with _start(model_server, tmp_path_factory.mktemp("mortal")) as cluster:
         yield cluster
 
 
@@ -73,4 +79,3 @@ def open_chat(request, model_server, program, source, tmp_path):
     yield open_one
     for chat in chats:
         chat.api.close_session(chat.id)
-    model_server.reset()

@@ -9,6 +9,7 @@ from tests.real.chat import lacks
 from tests.real.programs import CLAUDE, on
 from tests.support import mcp_server
 from tests.support.model_server import CallTool, Fail, Gate, Say
+from tests.support.provider_host import is_running
 from tests.support.waiting import eventually
 
 pytestmark = [on(CLAUDE), pytest.mark.slow]
@@ -25,6 +26,11 @@ def updates(chat, kind):
 
 def notices(chat, code):
     return [data["detail"] for data in chat.events("session.notice") if data["code"] == code]
+
+
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not is_running(pid), what=f"process {pid} to end")
 
 
 def test_a_reply_whose_stream_dropped_is_discarded_for_the_retry(open_chat):
@@ -53,8 +59,10 @@ def test_each_retry_is_reported_at_once(open_chat):
 
 def test_a_rejected_key_fails_the_turn_after_three_attempts(open_chat):
     chat = open_chat(env=RETRIES)
-    turn = chat.api.wait_turn(chat.begin(*[Fail(401)] * 11), "failed")
-    assert "rejected the key" in turn["detail"] and len(chat.models.turn_requests) == 3
+    chat.models.script(*[Fail(401)] * 3, Gate())  # a fourth attempt may be ahead of the stop
+    turn = chat.api.wait_turn(chat.begin(), "failed")
+    assert "rejected the key" in turn["detail"]
+    assert [retry["status"] for retry in chat.events("model.retry")] == [401] * 3
     chat.models.reset()
     assert chat.finish(chat.begin(Say("back")))["text"] == "back"
 
@@ -63,7 +71,9 @@ def test_a_rejected_key_fails_the_turn_after_three_attempts(open_chat):
 def test_a_model_changed_during_a_failing_call_serves_the_next_attempt(open_chat, earlier_failures):
     chat = open_chat(model=FIRST, env=RETRIES, permission_mode="full_access")
     steps = CLAUDE.shell("echo ran >> log"), *[Fail(529)] * earlier_failures
-    turn = chat.begin(*steps, gate := Gate(Fail(529)), Say("done"))
+    # Left to itself, Claude Code tries again in half a second, which a busy worker can miss.
+    gate = Gate(Fail(529, headers={"retry-after": "30"}))
+    turn = chat.begin(*steps, gate, Say("done"))
     assert chat.edit("now", model=SECOND)["applied"] == ["model"]
     gate.open()
     assert chat.finish(turn)["text"] == "done"
@@ -120,12 +130,12 @@ def test_a_dead_mcp_server_is_restarted_or_named(open_chat, tmp_path):
         permission_mode="full_access", mcp_servers={"x": mcp_server.entry("ping", log)}
     )
     chat.run()
-    os.kill(mcp_server.starts(log)[-1]["pid"], signal.SIGKILL)
+    kill(mcp_server.starts(log)[-1]["pid"])
     assert "ping was called" in chat.run(call).text
 
     last = mcp_server.starts(log)[-1]["pid"]
     folder.rename(tmp_path / "gone")  # so that it cannot start again
-    os.kill(last, signal.SIGKILL)
+    kill(last)
     chat.run(call)
     assert "x did not connect" in chat.api.wait_turn(chat.begin(), "failed")["detail"]
     (tmp_path / "gone").rename(folder)

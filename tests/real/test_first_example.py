@@ -24,4 +24,3 @@ def test_a_prompt_in_a_repository_becomes_a_branch_of_it(steady, model_server, p
 
     assert git(project, "show", f"{branch}:cart.txt") == "fixed"
     assert git(project, "status", "--porcelain") == ""
-    model_server.reset()

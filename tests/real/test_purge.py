@@ -11,6 +11,7 @@ from tests.real.programs import CLAUDE, EVERY, on
 from tests.support.api import ok
 from tests.support.disks import files_holding
 from tests.support.model_server import Say
+from tests.support.waiting import eventually
 
 
 @on(*EVERY)
@@ -33,6 +34,7 @@ def test_no_disk_has_a_purged_sessions_words_and_its_neighbour_goes_on(
     chat.api.answer(chat.api.wait_approval(chat.id))
     chat.finish(turn)
     workspace = chat.workspace
+    eventually((workspace / "made").exists, what="the command, which may outlast its turn")
     temporary = Path(f"/tmp/claude-{os.geteuid()}").glob(f"*{workspace.name[-25:]}")
     disks = [steady.folder.parent, *temporary]
     assert files_holding(marker, *disks)

@@ -34,10 +34,9 @@ def cluster(model_server, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _at_rest(cluster, model_server, tmp_path):
+def _at_rest(cluster, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     yield
-    model_server.reset()
     for session in cluster.api.items("/v1/sessions"):
         cluster.api.close_session(session)
 

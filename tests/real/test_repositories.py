@@ -19,8 +19,7 @@ def cluster(model_server, tmp_path_factory):
     for program in (CLAUDE, CODEX):
         with suppress(pytest.skip.Exception):
             providers[program.name] = program.define(model_server, folder / program.name)
-    settings = {"LEASE_SECONDS": 6}
-    with Cluster(folder, providers=providers, settings=settings, **NO_SHARED_VOLUME) as cluster:
+    with Cluster(folder, providers=providers, **NO_SHARED_VOLUME) as cluster:
         yield cluster
 
 
@@ -29,7 +28,6 @@ def upstream(cluster, program, model_server, tmp_path):
     program.define(model_server, tmp_path)  # skips if it is not installed
     with GitServer(tmp_path) as server:
         yield server.repository().register(cluster.api)
-    model_server.reset()
 
 
 def replace_worker(cluster):

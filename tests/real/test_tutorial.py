@@ -45,4 +45,3 @@ def test_the_tutorial_leads_from_a_repository_to_a_branch(model_server, tmp_path
     assert git(shop, "log", "--format=%s", branch) == "Explain the note\nAdd a note\nBegin"
     assert git(shop, "show", f"{branch}:README.md") == "# Shop\nExplained"
     assert git(shop, "status", "--porcelain") == ""
-    model_server.reset()

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from midflight_workers.errors import ProviderError, ProviderExited
+from midflight_workers.providers.claude import activity
 from tests.support.anthropic_api import bash
 from tests.support.model_server import CallTool, Fail, Gate, Say
 from tests.support.provider_host import is_running, text, until
@@ -113,8 +114,11 @@ async def test_a_killed_process_fails_the_turn_and_its_tokens_still_count(claude
 @pytest.mark.parametrize("in_background", [False, True])
 async def test_an_interrupt_ends_the_turn_and_its_command(claude, in_background):
     provider = await claude.start({"permission_mode": "full_access"})
-    turn = asyncio.create_task(claude.turn(bash(SLEEPER, run_in_background=in_background), Gate()))
+    gate = Gate()
+    turn = asyncio.create_task(claude.turn(bash(SLEEPER, run_in_background=in_background), gate))
     pid = await sleeper_pid(claude)
+    if in_background:  # a request still on its way would take the next turn's reply
+        await until(gate.reached.is_set)
     await provider.interrupt()
     assert await turn == "cancelled"
     await until(lambda: not is_running(pid) and not provider.background)
@@ -154,7 +158,8 @@ async def test_a_turn_that_claude_starts_itself_does_not_answer_the_next_prompt(
     await until(lambda: not provider.background)
 
 
-async def test_a_background_subagent_counts_as_work_until_its_report_is_read(claude):
+async def test_a_background_subagent_counts_as_work_until_its_report_is_read(claude, monkeypatch):
+    monkeypatch.setattr(activity, "_WAKING_SECONDS", 60)  # a busy Claude Code may wake late
     provider = await claude.start()
     gates = [Gate(), Gate()]
     task = {"description": "d", "prompt": "SUBTASK", "run_in_background": True}
