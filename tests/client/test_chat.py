@@ -7,6 +7,7 @@ import subprocess
 import pexpect
 import pytest
 
+from midflight.cli.output import harmless
 from tests.support.cluster import MIDFLIGHT
 from tests.support.waiting import DEADLINE, eventually
 
@@ -109,14 +110,18 @@ def test_ctrl_c_twice_leaves_an_idle_chat(chat, session):
 
 def test_escape_sequences_and_markup_are_shown_as_text(chat, session):
     session.prompt(f"think {HOSTILE}\nchunks {'|'.join(HOSTILE)}\nchunks The|End")
-    chat.expect_exact("[/bold]TheEnd")
-    assert chat.before.count("␛]0;title␇") >= 3
-    assert not any(sequence in chat.before for sequence in ("\x1b]", "\x07", "31;5m\x9b", "\x9b"))
+    # The whole line, since a reply that is still streaming is drawn in pieces.
+    chat.expect_exact(f"{harmless(HOSTILE)}TheEnd")
+    shown = chat.before + chat.after
+    assert shown.count("␛]0;title␇") >= 3
+    assert shown.endswith("[/bold]TheEnd")
+    assert not any(sequence in shown for sequence in ("\x1b]", "\x07", "31;5m\x9b", "\x9b"))
 
 
 def test_a_secret_is_typed_unseen(spawn, client, name):
     child = spawn("secret", "set", name)
     child.expect_exact("Value:")
+    assert child.waitnoecho()  # echo goes off after the prompt, and what was typed is dropped
     child.sendline("sk-hush-hush")
     assert exit_code(child) == 0
     assert "hush" not in child.before

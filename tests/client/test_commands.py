@@ -203,6 +203,7 @@ def test_doctor_gives_a_remedy_for_each_broken_part(make_cluster):
         "crashing": {"kind": "acp", "command": ["false"]},
     }
     cluster = make_cluster(providers=providers)
+    eventually(lambda: cluster.api.get("/ready").is_success)  # a worker is listed before it hears
     cli = Commands(cluster)
 
     def failures(*names):

@@ -79,7 +79,9 @@ class TestRunning:
         assert f"{up.url}/#token=" in up.log
         assert ok(up.api.get("/v1/me"))["role"] == "admin"
         assert ok(up.api.get("/ready"))["ready"]
-        assert [worker["status"] for worker in up.api.items("/v1/workers")] == ["ready"] * 2
+        assert len(up.api.items("/v1/workers")) == 2
+        # `up` waits for one worker to hear. The other is deaf for as long as that takes it.
+        eventually(lambda: [one["status"] for one in up.api.items("/v1/workers")] == ["ready"] * 2)
 
     def test_a_missing_provider_program_gets_one_line(self, up):
         (line,) = [line for line in up.log.splitlines() if line.startswith("missing is not")]
@@ -108,9 +110,11 @@ class TestRunning:
             assert flower.get(path, auth=("admin", up.token)).status_code == 200
 
     def test_flower_shows_a_turn_and_cannot_stop_a_worker(self, up):
-        turn = up.api.run(up.api.create_session("scripted"))
         with Api(up.flower_url, None) as flower:
             flower.auth = ("admin", up.token)
+            # It serves pages before it has subscribed, and misses what is said until then.
+            eventually(lambda: ok(flower.get("/api/workers?status=1")), what="Flower to hear")
+            turn = up.api.run(up.api.create_session("scripted"))
             eventually(lambda: turn["id"] in flower.get("/api/tasks?state=SUCCESS").text)
             assert flower.post("/api/worker/shutdown/midflight@worker-1").status_code == 403
 

@@ -21,7 +21,9 @@ def reaches(api, name, value, **labels):
 def test_every_node_reports_the_totals_of_all_processes_and_restarts_lose_none(
     make_cluster, database
 ):
-    cluster = make_cluster(database=database, apis=2, workers=2, providers=PROVIDERS)
+    # Both workers must take sessions, even if one is slow to hear or to renew.
+    two_each = {"providers": PROVIDERS, "settings": {"MAX_PROCESSES": 2}}
+    cluster = make_cluster(database=database, apis=2, workers=2, **two_each)
     api, other = (node.api for node in cluster.apis)
     sessions = [api.create_session("scripted", model="small") for _ in range(4)]
     for session in sessions:
@@ -32,6 +34,7 @@ def test_every_node_reports_the_totals_of_all_processes_and_restarts_lose_none(
     assert api.configure(sessions[0], model="large")["applied"] == ["model"]
     reaches(api, "turns_total", 20)
     reaches(api, "verdicts_total", 1, verdict="patched")
+    reaches(api, "workers", 2, status="ready")
 
     scrape = Scrape(api)
     assert scrape == Scrape(other)
@@ -43,7 +46,6 @@ def test_every_node_reports_the_totals_of_all_processes_and_restarts_lose_none(
         assert scrape(f"{name}_count") == scrape(f"{name}_bucket", le="+Inf") == count
         assert scrape(f"{name}_sum") > 0
     assert scrape("live_processes") == scrape("sessions", status="idle") == 4
-    assert scrape("workers", status="ready") == 2
 
     # Each process is stopped straight after it has measured something.
     owner = cluster.owner(sessions[0])
@@ -96,7 +98,7 @@ def test_only_viewers_and_admins_read_the_metrics(fleet):
     assert fleet.client(token=None).get("/metrics").status_code == 401
     assert fleet.client(token="wrong").get("/metrics").status_code == 401
     assert fleet.client_as("member").get("/metrics").status_code == 403
-    assert Scrape(fleet.client_as("viewer"))("workers", status="ready") == 2
+    reaches(fleet.client_as("viewer"), "workers", 2, status="ready")
 
 
 def test_increments_wait_out_a_failure_and_an_idle_cluster_writes_none(make_cluster):

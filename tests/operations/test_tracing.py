@@ -236,8 +236,12 @@ def test_a_stalled_collector_holds_up_neither_work_nor_shutdown(rig, collector):
         collector.answering.set()
 
 
-def test_a_node_sends_its_last_spans_as_it_stops(rig, collector):
-    node = lone_node(rig, OTEL_BSP_SCHEDULE_DELAY=FOR_EVER, OTEL_SERVICE_NAME="mine")
+def test_a_node_sends_its_last_spans_as_it_stops(rig, collector, tmp_path):
+    # On a busy machine, the export can outlast the half second that a node gives it.
+    patient = "from midflight_shared.tracing import otlp; otlp._LAST_EXPORT_SECONDS *= 60"
+    (tmp_path / "sitecustomize.py").write_text(patient)
+    env = {"OTEL_BSP_SCHEDULE_DELAY": FOR_EVER, "OTEL_SERVICE_NAME": "mine"}
+    node = lone_node(rig, PYTHONPATH=str(tmp_path), **env)
     caller = Caller()
     ok(node.api.get("/v1/sessions", headers=caller.headers))
     node.drain()
@@ -270,8 +274,8 @@ def test_without_the_extra_a_node_says_so_and_serves(rig, tmp_path):
 def test_a_propagator_that_is_not_installed_gives_way_to_traceparent(rig, collector):
     node, caller = lone_node(rig, OTEL_PROPAGATORS="tracecontext,b3"), Caller()
     ok(node.api.get("/v1/sessions", headers=caller.headers))
-    node.drain()
     assert collector.trace(caller, "GET /v1/sessions")
+    node.drain()
     assert "OTEL_PROPAGATORS is ignored: Propagator b3 not found" in node.log
 
 

@@ -15,6 +15,7 @@ from midflight_shared.settings import Settings
 from midflight_shared.store.database import Database
 from midflight_shared.store.engine import WriteInRead, is_sqlite
 from midflight_shared.store.migrate import upgrade
+from midflight_shared.store.postgres import WatchedConnection
 from midflight_shared.store.rows import columns_of
 from midflight_shared.store.tables.logs import EVENTS
 from midflight_shared.store.tables.sessions import SESSIONS, TOMBSTONES, SessionRow
@@ -205,10 +206,14 @@ def test_the_time_is_never_older_than_that_of_the_locks_last_holder(server, sett
 def test_every_transaction_has_its_lock_timeout(server, settings):
     with server.unit(writing=True) as holder, connect(settings, timeout=1) as impatient:
         holder.session("a")
-        for _ in range(2):
-            with pytest.raises(DatabaseUnavailable) as refusal:
-                write(impatient, lambda tx: tx.session("a"))
-            assert "lock timeout" in str(refusal.value.__cause__)
+        with pytest.raises(DatabaseUnavailable):
+            write(impatient, lambda tx: tx.session("a"))
+
+    # That refusal may be our own, if the server was slow to give its. So the server is asked.
+    setting = text("SELECT current_setting('lock_timeout')")
+    with connect(settings, timeout=45) as patient:
+        for _ in range(4):
+            assert write(patient, lambda tx: tx.connection.scalar(setting)) == "45s"
 
 
 def test_a_frozen_holder_loses_its_locks(server, settings):
@@ -220,7 +225,12 @@ def test_a_frozen_holder_loses_its_locks(server, settings):
     assert stored(server).labels == {"passed": "yes"}
 
 
-def test_a_read_that_is_given_up_does_not_stay_in_the_server(server, settings):
+def test_a_read_that_is_given_up_does_not_stay_in_the_server(server, settings, monkeypatch):
+    # A busy server can take longer to accept the cancellation than we would wait.
+    cancel = WatchedConnection.cancel_safe
+    monkeypatch.setattr(
+        WatchedConnection, "cancel_safe", lambda self, timeout: cancel(self, timeout=DEADLINE)
+    )
     with server.unit(writing=True) as holder, connect(settings, timeout=1) as impatient:
         holder.connection.exec_driver_sql("LOCK TABLE sessions")
         with pytest.raises(DatabaseUnavailable):

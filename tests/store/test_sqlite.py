@@ -55,8 +55,10 @@ def test_a_lost_turn_ends_with_no_worker_left_and_the_queue_waits_for_one(rig):
     lost, queued = session.hold(), session.prompt("echo next")
     rig.api.configure(session.id, model="large")
 
-    for worker in rig.workers:
-        worker.kill()
+    owner = session.owner
+    [other] = (worker for worker in rig.workers if worker is not owner)
+    other.kill()  # first, or it could take the session over and run the queued turn
+    owner.kill()
 
     rig.wait_for_problems("workers")
     assert rig.api.wait_turn(lost, "interrupted")["reason"] == "worker_lost"
