@@ -4,6 +4,7 @@ import json
 import threading
 
 import pytest
+import redis
 from fakeredis import TcpFakeServer
 
 from midflight_shared.bus.messages import TURN, Outbox, Task, session_queue
@@ -25,26 +26,33 @@ def settings():
     server.server_close()
 
 
-def test_a_job_is_a_celery_message_of_ids_on_its_sessions_queue_and_nothing_else(settings):
+@pytest.fixture
+def client(settings):
+    """The sender's own gives up after half a second."""
+    with redis.Redis.from_url(settings.redis_url, socket_timeout=DEADLINE) as client:
+        yield client
+
+
+def test_a_job_is_a_celery_message_of_ids_on_its_sessions_queue_and_nothing_else(settings, client):
     sender = Sender(settings)
 
     def send():
         sender.send(Outbox(tasks=[Task(session_queue("s"), TURN, ["s"], "t")]))
-        return sender.redis.keys()
+        return client.keys()
 
     assert eventually(send) == [b"session.s"]
-    message = json.loads(sender.redis.rpop("session.s"))
+    message = json.loads(client.rpop("session.s"))
     assert (message["headers"]["task"], message["headers"]["id"]) == (TURN, "t")
     assert json.loads(base64.b64decode(message["body"]))[:2] == [["s"], {}]
 
 
-def test_a_result_that_comes_before_anyone_waits_is_heard(settings):
+def test_a_result_that_comes_before_anyone_waits_is_heard(settings, client):
     async def scenario():
         subscriber = Subscriber(settings.redis_url)
         results = Results(subscriber)
         listening = asyncio.create_task(subscriber.run())
         early, late = results.new_job_id(), results.new_job_id()
-        publish = Sender(settings).redis.publish
+        publish = client.publish
         while not await asyncio.to_thread(
             publish, channel_for(early), json.dumps([early, {"n": 1}])
         ):

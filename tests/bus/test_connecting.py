@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from kombu.exceptions import OperationalError
 
+from midflight_shared.bus import broker, preflight
 from midflight_shared.bus.address import RedisAddress
 from midflight_shared.bus.broker import make_celery
 from midflight_shared.bus.preflight import check_redis
@@ -19,10 +20,17 @@ from midflight_shared.settings import Settings
 from tests.support.cluster import clean_environment, run_midflight
 from tests.support.rig import Rig
 from tests.support.servers import Redis, free_port
-from tests.support.waiting import eventually
+from tests.support.waiting import DEADLINE, eventually
 
 LOOPBACK = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
 DOCUMENTED_RULES = ["~*", "&*", "+@all", "-@dangerous"]
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """A Redis that is slow to answer would be taken for one that is away."""
+    monkeypatch.setattr(preflight, "_TIMEOUT_SECONDS", DEADLINE)
+    monkeypatch.setattr(broker, "SEND_TIMEOUT_SECONDS", DEADLINE)
 
 
 def self_signed(folder, name):

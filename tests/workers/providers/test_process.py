@@ -14,10 +14,12 @@ from hypothesis import strategies as st
 
 from midflight_shared.rules.secret_references import resolve_secrets
 from midflight_workers.errors import ProviderError, ProviderExited
+from midflight_workers.execution import process
 from midflight_workers.providers.process.child import Child
 from midflight_workers.providers.process.environment import environment, sensitive_values
 from midflight_workers.providers.process.lines import LineReader
 from tests.support.provider_host import RecordingHost, is_running, make_launch, until
+from tests.support.waiting import DEADLINE
 
 pytestmark = pytest.mark.anyio
 
@@ -201,7 +203,8 @@ async def test_closing_one_child_spares_another_of_the_same_worker(tmp_path):
         assert await until(lambda: kept.messages) == [{"still": "here"}]
 
 
-async def test_a_gentle_close_lets_the_child_finish(tmp_path):
+async def test_a_gentle_close_lets_the_child_finish(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "EOF_GRACE_SECONDS", DEADLINE)
     async with running(tmp_path, *shell("trap '' TERM; echo {}; read _; echo {}")) as run:
         await until(lambda: run.messages)
         await run.child.close()

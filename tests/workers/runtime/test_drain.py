@@ -13,6 +13,11 @@ from tests.support.waiting import eventually
 CLUSTER = {"workers": 2}
 
 
+def wait_listening(celery, worker):
+    """A worker is listed as ready, and runs turns, before its Celery has started."""
+    eventually(lambda: celery.control.ping([celery_hostname(worker.name)]), what="a pong")
+
+
 @pytest.mark.quick
 def test_a_draining_worker_finishes_its_turn_takes_nothing_new_and_passes_the_rest_on(rig):
     session = rig.session()
@@ -43,6 +48,7 @@ def test_flowers_shutdown_button_drains_the_worker(rig):
     session = rig.session()
     running, worker = session.hold(), session.owner
     with Celery(broker=rig.redis.url, set_as_current=False) as celery:
+        wait_listening(celery, worker)
         celery.control.shutdown(destination=[celery_hostname(worker.name)])
     eventually(lambda: rig.worker_status(worker) == "draining")
 
@@ -69,8 +75,9 @@ def test_a_rolling_restart_fails_no_turn(rig):
     restarted = threading.Event()
 
     def converse(session):
-        sent = []
-        while not restarted.is_set():
+        sent, is_last = [], False
+        while not is_last:
+            is_last = restarted.is_set()
             texts = [f"sleep 0.2\necho {len(sent) + n}" for n in range(2)]
             for turn in [session.prompt(text) for text in texts]:
                 rig.api.wait_turn(turn, "completed")
@@ -97,6 +104,9 @@ def test_a_new_worker_takes_its_share_and_its_drain_ends_at_the_deadline(rig):
     for _ in range(2):
         rig.session().run("echo old")
     newcomer = rig.add_worker({"DRAIN_SECONDS": 1})
+    with Celery(broker=rig.redis.url, set_as_current=False) as celery:
+        wait_listening(celery, newcomer)
+    rig.wait_for_workers("ready")  # a deaf one would be passed over
     sessions = [rig.session() for _ in range(4)]
     for session in sessions:
         session.run("echo new")

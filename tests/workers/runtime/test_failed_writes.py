@@ -37,11 +37,11 @@ def small_disk(tmp_path):
         yield disk, Path(f"/proc/{holder.pid}/root{disk}"), [*enter, "--preserve-credentials"]
 
 
-def assert_a_long_reply_fails_alone(rig, cause):
+def assert_a_long_reply_fails_alone(rig, size, cause):
     bystander, session = rig.session(permission_mode="full_access"), rig.session()
     held = bystander.hold()
 
-    failed = rig.api.wait_turn(session.prompt("huge 950000\nsleep 600"), "failed")
+    failed = rig.api.wait_turn(session.prompt(f"huge {size}\nsleep 600"), "failed")
 
     assert failed["reason"] == "write_failed" and cause in failed["detail"]
     assert [event["turn_id"] for event in session.events("output.lost")] == [failed["id"]]
@@ -62,18 +62,20 @@ def test_a_reply_too_long_for_sqlites_disk_fails_only_its_own_turn(tmp_path, sma
             server.argv[:0] = enter
             return super().launch(server, wait)
 
-    with OnSmallDisk(tmp_path, settings={"DATABASE_URL": f"sqlite:///{inside}/db"}) as rig:
+    settings = {"DATABASE_URL": f"sqlite:///{inside}/db", "MAX_EVENT_BYTES": 4_000_000}
+    with OnSmallDisk(tmp_path, settings=settings) as rig:
         rig.session().run("echo warm")
         free = os.statvfs(outside)
         # The reply is larger than the room that is left, with all that the log could give back.
-        room = 900_000 - (outside / "db-wal").stat().st_size
-        (outside / "ballast").write_bytes(bytes(free.f_bavail * free.f_frsize - max(room, 0)))
-        assert_a_long_reply_fails_alone(rig, "disk is full")
+        # The other writes take about 900 KB of it, and the lease's renewals 6 KB a second.
+        room = 2_900_000 - (outside / "db-wal").stat().st_size
+        (outside / "ballast").write_bytes(bytes(free.f_bavail * free.f_frsize - room))
+        assert_a_long_reply_fails_alone(rig, 3_000_000, "disk is full")
 
 
 def test_a_reply_that_postgres_refuses_fails_only_its_own_turn(rig):
     rig.sql(FULL_DISK)
-    assert_a_long_reply_fails_alone(rig, "No space left")
+    assert_a_long_reply_fails_alone(rig, 950_000, "No space left")
 
 
 def test_a_worker_that_can_renew_but_not_write_stops_its_processes_and_is_not_ready(rig):

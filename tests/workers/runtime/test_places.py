@@ -1,6 +1,8 @@
 """Who gets a place when there are too few, and hosts that cannot hold what they offer."""
 
 import resource
+import sqlite3
+from contextlib import closing
 
 import psutil
 import pytest
@@ -10,13 +12,21 @@ from hypothesis import strategies as st
 from midflight_shared.operations.waiting_line import Waiter, in_turn
 from tests.support.rig import Rig
 from tests.support.sessions import HeldTurn, scripted
-from tests.support.waiting import eventually
+from tests.support.waiting import DEADLINE, eventually
 
 CLUSTER = {"settings": {"MAX_PROCESSES": 2}}
 
 
 def worker_view(rig, worker):
     return next(item for item in rig.api.items("/v1/workers") if item["name"] == worker.name)
+
+
+def freeze_between_writes(rig, worker):
+    """Frozen in a write, it would keep SQLite's one lock until its watchdog killed it."""
+    with closing(sqlite3.connect(rig.folder / "midflight.db", timeout=DEADLINE)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        worker.freeze()
+        eventually(lambda: psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED)
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 50))))
@@ -35,6 +45,9 @@ def test_a_caller_with_full_queues_does_not_keep_another_waiting(rig):
     greedy, modest = rig.client_as("member"), rig.client_as("member")
     sessions = [scripted(greedy) for _ in range(5)]
     first, second = (HeldTurn(greedy, *session) for session in sessions[:2])
+    # A worker learns of the line a moment late, so it gets many turns' ends at which to give way.
+    # Together they are shorter than the time after which it would give way to anyone.
+    brief = [greedy.prompt(session, "sleep 0.5") for session, _ in sessions[:2] * 16]
     gate = rig.folder / "gate"
     backlog = [greedy.prompt(session, f"wait {gate}") for session, _ in sessions]
     session, program = scripted(modest)
@@ -44,6 +57,8 @@ def test_a_caller_with_full_queues_does_not_keep_another_waiting(rig):
 
     modest.wait_turn(turn, "completed")
     assert program.texts() == ["echo mine"]
+    for spare in brief:
+        greedy.delete(f"/v1/sessions/{spare['session_id']}/turns/{spare['id']}")
     gate.touch()
     for waiting in backlog:
         greedy.wait_turn(waiting, "completed")
@@ -88,7 +103,7 @@ def test_a_start_that_the_host_fails_moves_to_another_worker_with_its_turn(tmp_p
         session, process = rig.session(), psutil.Process(short.pid)
         rig.session_on(short)
         # Frozen, it cannot notice the shortage before it is given the session, as its last owner.
-        short.freeze()
+        freeze_between_writes(rig, short)
         rig.sql(f"UPDATE sessions SET worker_name = '{short.name}' WHERE id = '{session.id}'")
         turn = session.prompt("echo moved")
         assert session.owner is short

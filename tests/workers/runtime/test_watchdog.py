@@ -28,7 +28,7 @@ def spawn():
         stdout=subprocess.PIPE,
         start_new_session=True,
     )
-    grandchild = int(agent.stdout.readline())
+    grandchild = agent.stdout.readline().decode().strip()  # none if the watchdog was quicker
     watchdog.watch(agent.pid)
     return f"{agent.pid} {grandchild}"
 

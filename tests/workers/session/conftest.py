@@ -78,10 +78,11 @@ class Hosted:
         return turn
 
     async def run(self, text="hello"):
-        """The ended turn, once the actor has also made the pass that follows it."""
+        """The ended turn, once the actor has also made the passes that follow it."""
         turn = await self.wait(await self.prompt(text), lambda turn: turn.ended_at)
-        if not self._acting.done():
-            await self._actor.next_outcome()
+        for _ in range(2):  # the turn's own poke may come during the first, and start another
+            if not self._acting.done():
+                await self._actor.next_outcome()
         return turn
 
     async def wait(self, turn, condition):

@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
-SETTINGS = {"LEASE_SECONDS": 6, "MAX_CHECKPOINT_BYTES": 100_000, "GIT_TIMEOUT_SECONDS": 4}
+SETTINGS = {"LEASE_SECONDS": 6, "MAX_CHECKPOINT_BYTES": 100_000}
 FORGETFUL = {"IDLE_TTL_SECONDS": 0.5, "CHECKOUT_TTL_SECONDS": 0.5}
 
 
@@ -134,8 +134,11 @@ def test_an_idle_checkout_goes_and_comes_back_unless_it_is_unsaved(
     [unsaved] = large.events("workspace.unsaved")
     assert "100,000 bytes (MIDFLIGHT_MAX_CHECKPOINT_BYTES)" in unsaved["reason"]
     assert large.diff(turn)["truncated"]
-    small.run()
+    asking = cluster.api.prompt(small.id, "Write a note.")
+    approval = cluster.api.wait_approval(small.id)  # until it is answered, the checkout is in use
     assert files_in(small.folder) == files
+    cluster.api.answer(approval, "deny")
+    cluster.api.wait_turn(asking, "completed")
     assert git_server.packs.count(upstream.name) == 1
     eventually(lambda: not small.folder.exists(), what="it to be removed again")
     assert upstream.git("cat-file", "-s", f"{large.publish()['commit']}:a.bin") == "200000"
@@ -163,8 +166,10 @@ def test_a_slow_clone_shows_its_progress_and_delays_nobody(
 
 
 def test_a_stalled_server_fails_the_turn_and_the_next_one_works(
-    worker, git_server, upstream, start
+    cluster, worker, git_server, upstream, start
 ):
+    worker.drain()
+    impatient = cluster.add_worker({"GIT_TIMEOUT_SECONDS": 4})
     git_server.stalled.add(upstream.name)
     job, *others = [start(upstream) for _ in range(3)]
     waiting = [job.api.prompt(other.id) for other in others]
@@ -176,3 +181,4 @@ def test_a_stalled_server_fails_the_turn_and_the_next_one_works(
     assert "sent nothing for 4 s" in detail
     git_server.stalled.clear()
     job.run()
+    impatient.drain()

@@ -59,8 +59,11 @@ async def test_any_other_is_refused_with_the_reason(gateway, upstream, request_f
 
 async def test_a_name_is_looked_up_once_and_only_if_listed(gateway, upstream, monkeypatch):
     looked_up, port = [], int(upstream.host.partition(":")[2])
+    resolve = socket.getaddrinfo
 
-    def look_up(host, *_):
+    def look_up(host, *arguments, **options):
+        if host in ("127.0.0.1", "localhost"):  # threads of earlier tests may still be reconnecting
+            return resolve(host, *arguments, **options)
         looked_up.append(host)
         return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", port))]
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -81,7 +82,9 @@ async def test_it_has_no_privilege_and_no_process_or_descriptor_of_the_workers(o
     ]
     assert "No such process" in await sh(site, f"kill -0 {os.getpid()}")
     assert await sh(site, "echo /proc/[0-9]* /run/*/[0-9]*") == "/proc/1 /proc/2 /run/*/[0-9]*\n"
-    held = await sh(site, "readlink /proc/1/fd/* /proc/2/fd/*")
+    # Process 1 closes its descriptors after it has started the program, and then sleeps.
+    settled = "until grep -q '^State:.S' /proc/1/status; do sleep 0.01; done"
+    held = await sh(site, f"{settled}; readlink /proc/1/fd/* /proc/2/fd/*")
     assert {line.partition(":")[0] for line in held.split()} <= {"pipe", "anon_inode"}
 
 
@@ -101,7 +104,8 @@ async def test_nothing_survives_it(open_site, how):
 
     def sleepers():
         found = psutil.Process(process.pid).children(recursive=True)
-        return len([one for one in found if one.name() == "sleep"]) == 2 and found
+        with suppress(psutil.NoSuchProcess):  # the subshell ends by itself
+            return len([one for one in found if one.name() == "sleep"]) == 2 and found
 
     tree = await until(sleepers)
     await site.close() if how == "close" else os.kill(process.pid, signal.SIGKILL)
