@@ -1,6 +1,8 @@
 """A purge leaves nothing that a session wrote, and takes nothing of anyone else's."""
 
+import fcntl
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.operations.test_retention import rows_of
@@ -10,6 +12,8 @@ from tests.support.disks import files_holding
 from tests.support.git_server import GitServer
 from tests.support.scripted_agent import definition
 from tests.support.waiting import eventually
+
+CHECKPOINT_LOCK = 121  # the byte of the -shm file that SQLite locks
 
 
 def purge(api, session):
@@ -46,6 +50,21 @@ def test_a_purge_ends_a_session_and_leaves_none_of_its_words(cluster, api):
     assert {"session.create", "session.purge"} <= {entry["action"] for entry in log}
     assert not folder_of(session).exists()
     assert api.get(route).status_code == purge(api, session).status_code == 404
+
+
+def test_a_purge_outwaits_another_checkpoint_of_sqlites_log(make_cluster):
+    cluster, marker = make_cluster(settings={"SQL_TIMEOUT_SECONDS": 50}), uuid.uuid4().hex
+    session = cluster.api.create_session()
+    cluster.api.run(session, marker)
+    ok(cluster.api.put(f"/v1/sessions/{session['id']}/files/notes", content="work"))
+
+    with ThreadPoolExecutor() as pool, (cluster.folder / "midflight.db-shm").open("r+b") as index:
+        fcntl.lockf(index, fcntl.LOCK_EX, 1, CHECKPOINT_LOCK)
+        purging = pool.submit(purge, cluster.api, session)
+        eventually(lambda: not folder_of(session).exists())
+
+    ok(purging.result(), 204)
+    assert files_holding(marker, cluster.folder) == []
 
 
 def test_a_purge_keeps_a_named_folder_and_one_that_another_session_uses(single_cluster):

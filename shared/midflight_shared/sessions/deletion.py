@@ -7,6 +7,7 @@ worker what to remove from its disk.
 """
 
 import re
+import time
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
@@ -32,6 +33,7 @@ SESSIONS_AT_ONCE = 50
 PAUSE_SECONDS = 0.05  # between batches; it lets other processes take SQLite's one lock
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
+_CHECKPOINT_UNDER_WAY = -1
 _ROWS_AT_ONCE = 500
 _LARGE_ROWS_AT_ONCE = 100  # each may hold a megabyte
 # Usage is reported by label, after its session has gone too.
@@ -142,5 +144,11 @@ def empty_sqlite_log(node: Node) -> bool:
     """SQLite zeroes what is deleted, but its log has the older pages. Blocks. False if busy."""
     if not is_sqlite(node.database.engine):
         return True
+    deadline = time.monotonic() + node.settings.sql_timeout_seconds
     with node.database.engine.connect() as connection:
-        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+        while True:
+            busy, pages, _ = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()
+            # SQLite waits for readers and writers itself, but not for another checkpoint.
+            if pages != _CHECKPOINT_UNDER_WAY or time.monotonic() > deadline:
+                return not busy
+            time.sleep(PAUSE_SECONDS)

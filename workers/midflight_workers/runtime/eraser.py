@@ -62,7 +62,7 @@ class Eraser:
             done.append(await self._erase(erasures))
             after = (erasures[-1].created_at, erasures[-1].session_id)
         if done:
-            await asyncio.to_thread(empty_sqlite_log, self._node)
+            done.append(await asyncio.to_thread(empty_sqlite_log, self._node))
             if all(done):
                 await off_loop(self._progress.write_text, repr(settled))
 
