@@ -38,6 +38,8 @@ def single_cluster(shared_clusters):
 @pytest.fixture(params=["sqlite", "postgres"])
 def cluster(request, shared_clusters):
     """Two API nodes and two workers, with `demo` and the `PROVIDERS`. Some folders replace it."""
+    if request.param == "single":  # for tests that wait out a default timeout
+        return shared_clusters.get("single")
     return shared_clusters.get("double", request.param)
 
 

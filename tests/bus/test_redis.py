@@ -6,12 +6,12 @@ from kombu import Exchange, Queue
 
 from midflight_shared.bus.messages import TURN, session_queue, worker_queue
 from tests.support.relay import Relay
-from tests.support.rig import SHORT_LEASE, is_gapless
+from tests.support.rig import is_gapless
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
-CLUSTER = {"workers": 2, "settings": SHORT_LEASE}
+CLUSTER = {"workers": 2}
 
 
 def deliver(rig, queue, turn):

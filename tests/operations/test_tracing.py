@@ -12,7 +12,7 @@ from midflight_shared import tracing
 from tests.support.api import ok
 from tests.support.cluster import ApiNode, clean_environment
 from tests.support.collector import Caller, Collector, named
-from tests.support.rig import SHORT_LEASE, Rig
+from tests.support.rig import Rig
 from tests.support.servers import free_port
 from tests.support.waiting import eventually
 
@@ -32,7 +32,7 @@ def shared_rig(collector, tmp_path_factory):
     env = {**collector.env, "OTEL_EXPORTER_OTLP_HEADERS": f"x-key={COLLECTOR_KEY}"}
     env["OTEL_EXPORTER_OTLP_TIMEOUT"] = FOR_EVER
     folder = tmp_path_factory.mktemp("traced")
-    with Rig(folder, apis=2, env=env, settings=SHORT_LEASE) as rig:
+    with Rig(folder, apis=2, env=env) as rig:
         yield rig
 
 

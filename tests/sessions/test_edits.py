@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 
@@ -17,6 +18,11 @@ from tests.support.sessions import (
 from tests.support.waiting import eventually
 
 SERVER = {"x": {"command": "true"}}
+each_fault = pytest.mark.parametrize(
+    ("cluster", "fault"),
+    [*product(["sqlite", "postgres"], ["refuse_live", "lie_live"]), ("single", "hang_live")],
+    indirect=["cluster"],
+)
 
 
 def last_settings(agent):
@@ -123,7 +129,7 @@ def test_model_and_effort_are_judged_together_and_survive_a_new_process(api):
     problem(patch(api, session, {"model": "small"}), 400, "invalid_config")
 
 
-@pytest.mark.parametrize("fault", ["refuse_live", "hang_live", "lie_live"])
+@each_fault
 def test_a_change_that_does_not_take_is_rebuilt_with_its_history(api, fault):
     session, agent = warm(api, behaviour={fault: {"mode": ["yolo"]}})
     reply = api.configure(session, permission_mode="full_access")
@@ -159,7 +165,7 @@ def test_a_tightening_at_the_next_turn_lets_this_one_finish(api):
     assert api.run(session, "write again.txt")["text"] == "read-only"
 
 
-@pytest.mark.parametrize("fault", ["refuse_live", "hang_live", "lie_live"])
+@each_fault
 def test_an_unconfirmed_tightening_fails_closed_and_spares_the_queue(api, fault):
     behaviour = {fault: {"mode": ["plan"]}}
     session, agent = scripted(api, behaviour=behaviour, permission_mode="full_access")

@@ -85,7 +85,8 @@ def test_an_interrupt_with_nothing_running_does_not_stop_a_later_turn(api):
     assert api.run(session, "echo later")["text"] == "later"
 
 
-def test_an_agent_that_ignores_an_interrupt_is_killed(api):
+def test_an_agent_that_ignores_an_interrupt_is_killed(single_cluster):
+    api = single_cluster.api
     session, agent = scripted(api, behaviour={"hang": ["cancel"], "stubborn": True})
     held = HeldTurn(api, session, agent)
     api.interrupt(session)

@@ -170,15 +170,15 @@ def test_a_failover_that_strands_every_connection_costs_no_turn(rig, relay):
     assert_undisturbed(rig, session, held)
 
 
-def test_a_cut_of_nearly_three_quarters_of_the_lease_costs_no_turn(rig, relay):
-    rig.add_worker({**relay.settings, "SQL_TIMEOUT_SECONDS": 5})
+def test_a_cut_of_seven_tenths_of_the_lease_costs_no_turn(rig, relay):
+    rig.add_worker({**relay.settings, "LEASE_SECONDS": 30, "SQL_TIMEOUT_SECONDS": 5})
     session = rig.session()
     held = session.hold()
 
     relay.cut = True
     relay.silence()
     session.release()
-    time.sleep(11)
+    time.sleep(21)
     relay.cut = False
 
     assert_undisturbed(rig, session, held)

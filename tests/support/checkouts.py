@@ -5,6 +5,8 @@ import shutil
 
 from tests.support.api import ok
 from tests.support.git_server import git
+from tests.support.servers import running
+from tests.support.waiting import eventually
 
 # `Cluster`'s options for workers that each keep their workspaces in their own data folder.
 NO_SHARED_VOLUME = {"file": {"workspace_roots": []}}
@@ -12,7 +14,9 @@ _ODD_NAMES = ["sp ace", "new\nline", 'qu"ote\ttab', "-dash", "ünï", os.fsdecod
 
 
 def lose_with_its_disk(worker):
+    processes = worker.tree()
     worker.kill()
+    eventually(lambda: not any(map(running, processes)), what="its last writes to end")
     shutil.rmtree(worker.data_dir.parent)
 
 

@@ -183,6 +183,8 @@ class Cluster:
         parts += [self.add_worker(wait=False) for _ in range(workers)]
         for part in parts:
             part.wait_ready()
+        if apis and workers:  # a worker is listed before it takes jobs
+            eventually(lambda: self.api.get("/ready").is_success, what="the cluster to be ready")
         return self
 
     def close(self):

@@ -174,7 +174,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "{}")
+        length = int(self.headers.get("content-length", 0))
+        if len(content := self.rfile.read(length)) < length:
+            raise ConnectionError("the request was cut short")
+        body = json.loads(content or "{}")
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(urlsplit(self.path).path, headers, body)
         step = self.server.models.step_for(request)

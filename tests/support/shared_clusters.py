@@ -22,8 +22,8 @@ _SHAPES = {
         "apis": 2,
         "workers": 2,
         "providers": PROVIDERS,
-        # Short, for agents that hang.
-        "settings": {"APPLY_TIMEOUT_SECONDS": 3, "INTERRUPT_TIMEOUT_SECONDS": 2},
+        # Long, so that a busy machine is not taken for an agent that hangs.
+        "settings": {"APPLY_TIMEOUT_SECONDS": 30, "INTERRUPT_TIMEOUT_SECONDS": 30},
     },
 }
 

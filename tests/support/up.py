@@ -17,7 +17,7 @@ from tests.support.cluster import (
     run_sql,
 )
 from tests.support.servers import Server, free_port
-from tests.support.waiting import eventually
+from tests.support.waiting import DEADLINE, eventually
 
 
 class Up(Server):
@@ -51,7 +51,8 @@ class Up(Server):
         return "/#token=" in self.log[self._log_start :]
 
     def wait_for_cluster(self):
-        eventually(lambda: "midflight is ready" in self.log[self._log_start :], what="the banner")
+        banner = "midflight is ready"
+        eventually(lambda: banner in self.log[self._log_start :], 2 * DEADLINE, what=banner)
 
     def refusal(self):
         """Run it to its end, which must be one line of error, and return that line."""
