@@ -3,6 +3,7 @@
 import select
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -16,7 +17,7 @@ from tests.support.waiting import DEADLINE, eventually
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 1.5
+PATIENCE = 5  # short enough to wait out, and longer than a busy machine holds up a client
 POST = "POST /v1/sessions HTTP/1.1\r\nHost: x\r\nContent-Length: 9000\r\n"
 TOKEN = f"Authorization: Bearer {Cluster.token}\r\n"
 
@@ -48,25 +49,26 @@ def wait_closed(connection, trickle=b""):
 
 def test_a_request_that_stops_or_trickles_is_closed(cluster):
     starts = ["", "GET /hea", POST, f"{POST}{TOKEN}\r\n{{", f"{POST}\r\n{{"]
-    for connection in [connect(cluster, start) for start in starts]:
-        wait_closed(connection)
-    wait_closed(connect(cluster, f"{POST}X-Slow: "), trickle=b"x")
-    wait_closed(connect(cluster, f"{POST}{TOKEN}\r\n"), trickle=b" ")
+    trickles = dict.fromkeys(starts, b"") | {f"{POST}X-Slow: ": b"x", f"{POST}{TOKEN}\r\n": b" "}
+    connections = [connect(cluster, start) for start in trickles]
+    with ThreadPoolExecutor(len(connections)) as pool:
+        list(pool.map(wait_closed, connections, trickles.values()))
 
 
 def test_a_slow_upload_a_quiet_stream_and_a_long_wait_are_left_alone(api):
     def slowly():
-        for _ in range(20):
-            time.sleep(PATIENCE / 10)
+        while not long_wait.done():
+            time.sleep(0.1)
             yield b" " * 5000
         yield b'{"provider": "demo"}'
 
     session, agent = scripted(api)
     held = HeldTurn(api, session, agent)
-    with api.follow(session) as stream:
-        ok(api.post("/v1/sessions", content=slowly()), 201)
+    with api.follow(session) as stream, ThreadPoolExecutor() as pool:
         path = f"/v1/sessions/{session['id']}/turns/{held.turn['id']}"
-        assert ok(api.get(path, params={"wait": 2 * PATIENCE}))["status"] == "running"
+        long_wait = pool.submit(api.get, path, params={"wait": 1.5 * PATIENCE})
+        ok(api.post("/v1/sessions", content=slowly()), 201)
+        assert ok(long_wait.result())["status"] == "running"
         held.release()
         assert stream.until("turn.ended")[-1]["data"]["status"] == "completed"
 

@@ -78,11 +78,17 @@ def test_a_retried_prompt_reads_its_turns_events_without_holding_the_session(sha
     prompt = "echo begun\nsleep 600"
     turn = api.prompt(session, prompt, key)
     eventually(lambda: api.turn(turn)["text"])
-    blocked_reads = "SELECT 1 FROM pg_locks WHERE relation = 'events'::regclass AND NOT granted"
+    # The reader's own locks, since the worker may lock the session at any moment.
+    locks_of_blocked_reads = """
+        SELECT held.mode FROM pg_locks AS wanted
+        LEFT JOIN pg_locks AS held ON held.pid = wanted.pid AND held.relation = 'sessions'::regclass
+        WHERE wanted.relation = 'events'::regclass AND wanted.mode = 'AccessShareLock'
+        AND NOT wanted.granted
+    """
     with ThreadPoolExecutor() as pool, psycopg.connect(cluster.database_url) as sql:
         sql.execute("LOCK TABLE events")
         retry = pool.submit(api.prompt, session, prompt, key)
-        eventually(lambda: sql.execute(f"{blocked_reads} AND mode = 'AccessShareLock'").fetchone())
-        sql.execute("SELECT 1 FROM sessions WHERE id = %s FOR UPDATE NOWAIT", [session["id"]])
+        held = eventually(lambda: sql.execute(locks_of_blocked_reads).fetchall())
+    assert {mode for (mode,) in held} <= {None, "AccessShareLock"}
     assert (retry.result()["id"], retry.result()["text"]) == (turn["id"], "begun")
     api.close_session(session)

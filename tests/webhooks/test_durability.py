@@ -111,7 +111,8 @@ def test_pending_deliveries_are_dropped_last_and_the_rest_still_go(restart):
         receiver.wait_idle()
         edit(api, stuck, 5)
         eventually(lambda: [d["event_id"] for d in receiver.deliveries()] == [3, 4, 5])
-        eventually(lambda: Scrape(api)("webhook_deliveries_total", outcome="dropped") == 2)
+        dropped = {"webhook": receiver.name, "outcome": "dropped"}
+        eventually(lambda: Scrape(api)("webhook_deliveries_total", **dropped) == 2)
         receiver.answer_with(204)
         assert [event["id"] for event in receiver.wait_for(4)[1:]] == [3, 4, 5]
 

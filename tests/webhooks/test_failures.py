@@ -47,9 +47,10 @@ def test_a_receiver_that_hangs_delays_neither_a_turn_nor_another_webhook(
     try:
         for _ in range(20):  # more than both nodes attempt at once
             api.close_session(api.create_session("scripted", labels=labels))
+        eventually(lambda: hanging.requests)
         api.run(session)
         eventually(lambda: any(event["type"] == "turn.ended" for event in healthy.events))
-        assert hanging.requests and not hanging.accepted
+        assert not hanging.accepted
     finally:
         over.set()
 
@@ -78,15 +79,25 @@ def test_pending_deliveries_follow_a_corrected_url(api, receive, session):
 
 def test_a_delivery_can_be_skipped_and_sent_again(api, receive, session):
     receiver = receive("config.changed")
-    receiver.reply = lambda e: (400 if e["data"]["values"]["model"] == "large" else 204, {}, b"")
+    arrived, skipped = threading.Event(), threading.Event()
+
+    def refuse_once_skipped(_):
+        """Held, so that no retry is on its way when the receiver begins to accept."""
+        arrived.set()
+        skipped.wait(DEADLINE)
+        return 400, {}, b""
+
+    receiver.reply = refuse_once_skipped
     api.configure(session, model="large")
     api.configure(session, model="plain")
     stuck, behind = (f"{receiver.path}/deliveries/{d['id']}" for d in receiver.deliveries())
 
+    assert arrived.wait(DEADLINE)
+    receiver.answer_with(204)
     assert ok(api.post(f"{stuck}/skip"))["status"] == "failed"
+    skipped.set()
     receiver.wait_idle()
     problem(api.post(f"{behind}/skip"), 409, "already_delivered")
-    receiver.answer_with(204)
     assert ok(api.post(f"{receiver.path}/resend"), 202) == {"failed": 1}
     receiver.wait_idle()
     ok(api.post(f"{behind}/resend"), 202)

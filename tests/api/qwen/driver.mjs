@@ -7,9 +7,30 @@ const { DaemonClient, DaemonSessionClient } = await import(pathToFileURL(sdk));
 
 const requests = []; // "ROUTE STATUS" of each reply that the SDK got
 async function recordingFetch(url, options) {
-  const response = await fetch(url, options);
-  requests.push(`${new URL(url).pathname.split("/").at(-1)} ${response.status}`);
+  const route = new URL(url).pathname.split("/").at(-1);
+  const response = await ({ prompt: fetchPrompt, events: fetchStream }[route] ?? fetch)(url, options);
+  requests.push(`${route} ${response.status}`);
   return response;
+}
+
+// The SDK hangs if it reads a turn's end before the prompt's 202. The server's head start for the
+// 202 does not outlast a stall, so streams wait here for every prompt's reply.
+let unanswered = 0;
+
+async function fetchPrompt(url, options) {
+  unanswered += 1;
+  try {
+    const response = await fetch(url, options);
+    return new Response(await response.arrayBuffer(), response);
+  } finally {
+    setTimeout(() => (unanswered -= 1)); // once the SDK has read it
+  }
+}
+
+async function fetchStream(url, options) {
+  const response = await fetch(url, options);
+  const transform = (chunk, stream) => until(() => !unanswered).then(() => stream.enqueue(chunk));
+  return new Response(response.body.pipeThrough(new TransformStream({ transform })), response);
 }
 
 async function until(check) {

@@ -1,5 +1,6 @@
 """The wire itself: errors, scopes, folders and cursors."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -174,6 +175,15 @@ def test_a_cursor_replays_and_no_cursor_is_live_only_on_any_node(cluster, api, s
         *replayed, end = stream.until("replay_complete")
     assert replayed == live
     assert end["data"]["replayedCount"] == len(live)
+
+
+def test_a_short_turns_last_frame_gives_the_202_a_head_start(api, session):
+    api.run(session["sessionId"], "echo warm")
+    with follow(api, session) as stream:
+        sent_at = time.monotonic()
+        ok(api.post(f"{session['path']}/prompt", json=text("echo short")), 202)
+        stream.until("turn_complete")
+        assert time.monotonic() - sent_at > 0.24
 
 
 @pytest.mark.parametrize(
