@@ -21,6 +21,21 @@ QUIET = [
 ]
 # Chromium logs each refused or unanswered request, which tests cause on purpose.
 REQUEST_FAILURE = "Failed to load resource"
+# Playwright aims only the press: a redraw that moves the control before the release loses a click.
+KEEP_CLICKS = """
+    addEventListener("pointerdown", ({ target, pointerId }) =>
+        target.closest("a, button, input, summary")?.setPointerCapture(pointerId), true);
+"""
+# A toast goes after a few seconds, whether or not a test has looked.
+RECORD_TOASTS = """
+    window.toasted = [];
+    new MutationObserver((changes) => {
+        for (const { target, addedNodes } of changes)
+            if (target.matches?.(".toasts"))
+                for (const node of addedNodes)
+                    if (node.checkVisibility()) toasted.push(node.innerText);
+    }).observe(document, { subtree: true, childList: true });
+"""
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +69,7 @@ def visit(browser):
             browser.new_context(base_url=client.url, **options)
         ).new_page()
         page.set_default_timeout(DEADLINE * 1000)
+        page.add_init_script(KEEP_CLICKS + RECORD_TOASTS)
         page.on("console", on_message)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", lambda sent: sent.url.startswith(servers) or faults.append(sent.url))

@@ -1,5 +1,7 @@
 """Finds things on a page the way a person or a screen reader does."""
 
+from tests.support.waiting import eventually
+
 LAPTOP = {"width": 1366, "height": 768}
 NARROW = {"width": 375, "height": 740}
 
@@ -41,6 +43,11 @@ def wait_for_polls(page, path):
     """Returns once an answer for `path` has been drawn: the next request follows the drawing."""
     for _ in range(2):
         page.wait_for_event("response", lambda response: path in response.url)
+
+
+def wait_for_toast(page, words):
+    """One that has come and gone since the page was loaded counts too."""
+    eventually(lambda: words in page.evaluate("toasted.join('\\n')"), what=f"a toast: {words}")
 
 
 def lose_next_reply(page, pattern):

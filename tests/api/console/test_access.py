@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.api.console.pages import button, field, region, sign_out
+from tests.api.console.pages import button, field, region, sign_out, wait_for_toast
 from tests.support.api import ok
 
 
@@ -91,7 +91,8 @@ def test_a_link_with_a_mistyped_token_signs_no_one_out(visit, member):
     page = visit(member)
     expect(page.get_by_role("heading", name="Fleet")).to_be_visible()
 
-    page.goto("/#token=mistyped")
+    with page.expect_event("load"):
+        page.goto("/#token=mistyped")
 
-    expect(page.get_by_text("You are still signed in")).to_be_visible()
+    wait_for_toast(page, "You are still signed in")
     expect(page.get_by_text("No sessions yet")).to_be_visible()

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.console.pages import button, field, region, rows, wait_for_polls
+from tests.api.console.pages import button, field, region, rows, wait_for_polls, wait_for_toast
 from tests.api.console.test_untrusted_text import MARKUP
 from tests.support import scripted_agent
 from tests.support.api import ok
@@ -142,7 +142,7 @@ def test_the_policy_holds_a_session_and_is_lifted_again(api, visit):
     lose_next_answer(page, "PUT")
     press_twice(page, "Save")
 
-    expect(page.get_by_text("Saved.")).to_be_visible()
+    wait_for_toast(page, "Saved.")
     assert actions_on(api, "policy") == ["policy.set"]
     assert ok(api.get("/v1/policy"))["allowed_models"] == ["small", "pl*"]
     assert api.session(session)["status"] == "invalid"
@@ -245,7 +245,7 @@ def test_a_repository_is_registered_edited_and_kept_while_in_use(api, visit):
     expect(page.locator(".notice.bad")).to_contain_text(session["id"])
     api.close_session(session)
     button(page, "Delete").click()
-    expect(page.get_by_text(f"Deleted {name}.")).to_be_visible()
+    wait_for_toast(page, f"Deleted {name}.")
     ok(api.get(f"/v1/repositories/{name}"), 404)
 
 
@@ -262,7 +262,7 @@ def test_people_are_offboarded_and_readmitted(cluster, api, visit):
     button(page, "Offboard someone").click()
     field(page, "Name").fill(holder.name)
     button(page, "Offboard").click()
-    expect(page.get_by_text("1 token revoked")).to_be_visible()
+    wait_for_toast(page, "1 token revoked")
     ok(holder.get("/v1/me"), 401)
 
 

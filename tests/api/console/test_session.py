@@ -12,6 +12,7 @@ from tests.api.console.pages import (
     send,
     transcript,
     wait_for_polls,
+    wait_for_toast,
 )
 
 
@@ -187,7 +188,7 @@ def test_a_fork_goes_on_from_the_turn_that_was_chosen(chat, api):
     expect(page.get_by_role("dialog")).to_contain_text("same folder")
     button(page, "Fork").press("Enter")
 
-    expect(page.get_by_text("This is the fork.")).to_be_visible()
+    wait_for_toast(page, "This is the fork.")
     expect(page.locator("[data-kind=message]")).to_have_text(["one"])
     fork_id = page.url.rpartition("/")[2]
     assert fork_id != session["id"]

@@ -15,6 +15,8 @@ def test_opening_a_long_session_fetches_only_its_end(visit, api):
     api.run(session, "echo the end")
     last_id = api.session(session)["last_event_id"]
     page = visit(api)
+    # A console that starts just as its address changes opens the page twice.
+    expect(page.get_by_role("heading", name="Fleet")).to_be_visible()
     asked = []
     page.on(
         "request",

@@ -4,7 +4,6 @@ from playwright.sync_api import expect
 from tests.api.console.pages import field, sign_out
 from tests.support.cluster import Cluster
 from tests.support.issuer import AUDIENCE, Issuer
-from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +32,19 @@ def sign_in(visit, stranger, issuer):
 
 
 def test_a_person_signs_in_stays_signed_in_and_signs_out(sign_in, stranger, issuer):
-    page = sign_in(issuer.person("staff", email="di@example.com", seconds=6))
+    page = sign_in(issuer.person("staff", email="di@example.com", seconds=3600))
     expect(page.get_by_role("heading", name="Approvals")).to_be_visible()
     assert page.url == f"{stranger.url}/#/approvals"
 
-    first = {"Authorization": "Bearer " + page.evaluate("localStorage['midflight.token']")}
-    eventually(lambda: stranger.get("/v1/me", headers=first).status_code == 401)
-    page.wait_for_event("response", lambda response: "/v1/" in response.url and response.ok)
+    first = "Bearer " + page.evaluate("localStorage['midflight.token']")
+
+    def is_renewed(response):
+        return "/v1/" in response.url and response.request.headers["authorization"] != first
+
+    # Only the page's clock moves, so that no slow request can outlive its token.
+    with page.expect_response(is_renewed) as renewed:
+        page.evaluate("() => { const { now } = Date; Date.now = () => now() + 3_580_000 }")
+    assert renewed.value.ok
     expect(page.get_by_role("banner")).to_contain_text("oidc:di@example.com")
 
     sign_out(page)

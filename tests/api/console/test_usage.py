@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.console.pages import button, field, region, rows
-from tests.api.console.past_usage import spend
+from tests.api.console.past_usage import spend, wait_out_midnight
 from tests.api.console.test_untrusted_text import MARKUP
 from tests.support.teams import Team
 
@@ -25,6 +25,7 @@ def heights(scope):
 
 
 def test_an_admin_goes_from_teams_to_a_teams_people_to_one_persons_models(cluster, api, visit):
+    wait_out_midnight()
     team = Team(cluster)
     ann, bob = team.client(), team.client()
     ann.run(ann.create_session("scripted", model="plain"))
@@ -61,6 +62,7 @@ def test_an_admin_goes_from_teams_to_a_teams_people_to_one_persons_models(cluste
 
 
 def test_a_lead_sees_its_teams_spend_against_the_budget(cluster, visit):
+    wait_out_midnight()
     team = Team(cluster, budget_usd=10, budget_period="month")
     lead, member = team.client("lead"), team.client()
     spend(cluster, 0, 8.5, person=lead.name, team=team.name)
