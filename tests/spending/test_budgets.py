@@ -1,20 +1,18 @@
 """Budgets, with a program whose every turn costs $0.25. Only its model `plain` has a price."""
 
-import time
-
 import pytest
 
-from midflight_shared.store.tables.usage import DAY_SECONDS
 from tests.support.api import ok
+from tests.support.scripted_agent import definition
 from tests.support.sessions import HeldTurn, patch, problem, scripted
 from tests.support.spending import join, new_team, set_team, spent_by
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, wait_out_midnight
 
 
 @pytest.fixture
 def within_one_day(cluster):
-    """Midnight in UTC can begin a team's new period. The cluster starts first, which takes long."""
-    eventually(lambda: time.time() % DAY_SECONDS < DAY_SECONDS - 45, what="midnight to pass")
+    """The cluster starts first, which takes long."""
+    wait_out_midnight()
 
 
 def try_prompt(api, session):
@@ -113,6 +111,21 @@ def test_a_budget_on_a_model_with_no_price_is_refused(cluster, api):
     assert refused(patch(api, budgeted, {"model": None}))  # the program's default is `small`
     _, member = new_team(cluster, budget_usd=1)
     assert refused(member.post("/v1/sessions", json={**body, "config": {"model": "small"}}))
+
+
+def test_a_default_model_is_judged_though_its_provider_was_never_probed(make_cluster):
+    providers = {name: definition() for name in ("first", "second", "third")}
+    cluster = make_cluster(
+        providers=providers, file={"prices": {"small": {"input": 1, "output": 1}}}
+    )
+    _, budgeted = new_team(cluster, budget_usd=10)
+    _, limited = new_team(cluster, allowed_models=["small"])
+
+    session = budgeted.create_session("first")
+    budgeted.configure(session, provider="second")
+
+    assert budgeted.run(session)["provider"] == "second"
+    assert limited.run(limited.create_session("third"))["status"] == "completed"
 
 
 @pytest.mark.parametrize("amount", [-1, "5", True, 1e300])

@@ -5,6 +5,7 @@ import time
 import httpx
 
 DEADLINE = 60
+_DAY_SECONDS = 24 * 3600
 
 
 def eventually(check, timeout=DEADLINE, what=None):
@@ -22,3 +23,8 @@ def eventually(check, timeout=DEADLINE, what=None):
             raise TimeoutError(f"Waited {timeout} s for {what or check}") from cause
         time.sleep(pause)
         pause = min(pause * 1.5, 0.2)
+
+
+def wait_out_midnight():
+    """For a test that a new day in UTC, or a budget's new period, must not interrupt."""
+    eventually(lambda: time.time() % _DAY_SECONDS < _DAY_SECONDS - 55, what="midnight to pass")

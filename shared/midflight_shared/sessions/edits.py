@@ -11,7 +11,7 @@ from midflight_shared.access.callers import Caller, require_match, require_open
 from midflight_shared.bus.results import Result
 from midflight_shared.cluster.catalogs import Catalogs
 from midflight_shared.cluster.jobs import answer_seconds, ask_owner, await_job
-from midflight_shared.errors import DatabaseUnavailable, InvalidConfig, Refusal
+from midflight_shared.errors import DatabaseUnavailable, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.buckets import Buckets, Outcome, sort_into_buckets
 from midflight_shared.rules.keys import Patch
@@ -27,6 +27,7 @@ from midflight_shared.sessions.gates import (
     check_switch,
     check_values,
     provider_after,
+    refuse_choice,
     refuse_unsupported,
     require_keys,
     require_provider,
@@ -74,7 +75,7 @@ def check_edit(
         patch = replace(patch, implied=implied, warnings=patch.warnings | warnings)
     after = derivation_of(tx, session, patch.changes)
     if after.problem and not before.problem:
-        raise InvalidConfig(dict([after.problem]))
+        raise refuse_choice(tx, catalogs, after.first_choice, after.problem)
     catalogs.verify(tx, after.first_choice.provider, after.first_choice.config, patch.accepted)
     if patch.accepted.get("fallback"):
         check_fallback(tx, catalogs, sources.patched(patch.changes))

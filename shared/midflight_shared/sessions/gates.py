@@ -12,6 +12,7 @@ from midflight_shared.rules.catalog import CATALOG_KEYS
 from midflight_shared.rules.keys import (
     ADMIN_KEYS,
     AGENT_KEYS,
+    MODEL_KEYS,
     Patch,
     check_patch,
     parse_value,
@@ -19,8 +20,9 @@ from midflight_shared.rules.keys import (
 )
 from midflight_shared.rules.secret_references import secret_uses
 from midflight_shared.rules.switching import warnings_of_fallback
-from midflight_shared.sessions.choices import Choice, Sources, secret_named
+from midflight_shared.sessions.choices import Choice, Problem, Sources, secret_named
 from midflight_shared.sessions.folders import check_skill, check_workspace
+from midflight_shared.sessions.limits import aliases_of
 from midflight_shared.store.unit import Tx
 
 
@@ -119,6 +121,19 @@ def _check_names(tx: Tx, entries: list[Config]) -> None:
                 raise ValueError(f"entry {number}: there is no secret {name!r}")
 
 
+def refuse_choice(tx: Tx, catalogs: Catalogs, choice: Choice, problem: Problem) -> InvalidConfig:
+    """An alias or a default model seems unpriced, or not allowed, until its provider is probed.
+
+    A probe runs the whole transaction again, so such a refusal is never returned.
+    """
+    if problem[0] in ("budget_usd", "fallback", *MODEL_KEYS):
+        others = [(e["provider"], e) for e in choice.config.get("fallback", ()) if "provider" in e]
+        for provider, config in [(choice.provider, choice.config), *others]:
+            if provider in tx.settings.providers and not aliases_of(tx, provider, config):
+                catalogs.get(tx, provider, config)
+    return InvalidConfig(dict([problem]))
+
+
 def check_fallback(tx: Tx, catalogs: Catalogs, sources: Sources) -> None:
     """Every entry must be one that could be used, so that none is found wanting in an outage."""
     first = sources.first_choice()
@@ -126,7 +141,7 @@ def check_fallback(tx: Tx, catalogs: Catalogs, sources: Sources) -> None:
         choice = sources.fallback(first, entry)
         try:
             if choice.problem:
-                raise InvalidConfig(dict([choice.problem]))
+                raise refuse_choice(tx, catalogs, choice, choice.problem)
             require_program(tx, choice.provider)
             without_effort = patched(choice.config, {"effort": None})
             catalogs.verify(tx, choice.provider, without_effort, ["model"])
@@ -144,7 +159,7 @@ def check_switch(tx: Tx, catalogs: Catalogs, old: Choice, sources: Sources) -> C
     implied = {"model": model} if model != config.get("model") else {}
     new = sources.on(provider, implied)
     if problem := new.problem or sources.loosening(old, new):
-        raise InvalidConfig(dict([problem]))
+        raise refuse_choice(tx, catalogs, new, problem)
     if asked := CATALOG_KEYS.intersection(new.config):
         lacking = catalogs.get(tx, provider, new.config).unsupported
         if dropped := {key: lacking[key] for key in asked if key in lacking}:

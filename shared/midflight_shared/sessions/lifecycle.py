@@ -14,7 +14,7 @@ from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.cluster.catalogs import Catalogs, require_program
 from midflight_shared.cluster.jobs import answer_seconds, ask_owner, await_job
 from midflight_shared.encoding import encode
-from midflight_shared.errors import InvalidConfig, NotFound, Refusal
+from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import patched
 from midflight_shared.rules.locks import require_unlocked
@@ -27,6 +27,7 @@ from midflight_shared.sessions.gates import (
     check_fallback,
     check_values,
     provider_after,
+    refuse_choice,
     refuse_unsupported,
     with_default_model,
 )
@@ -123,7 +124,7 @@ def insert_session(
     )
     derivation = derivation_of(tx, session)
     if derivation.problem:
-        raise InvalidConfig(dict([derivation.problem]))
+        raise refuse_choice(tx, catalogs, derivation.first_choice, derivation.problem)
     catalogs.verify(tx, provider, derivation.first_choice.config, overrides)
     if "fallback" in overrides:
         check_fallback(tx, catalogs, Sources.of(tx, session))

@@ -2,14 +2,7 @@
 
 import time
 
-from tests.support.waiting import eventually
-
 DAY_SECONDS = 86_400
-
-
-def wait_out_midnight():
-    """For a test that a new day in UTC, or a budget's new period, must not interrupt."""
-    eventually(lambda: time.time() % DAY_SECONDS < DAY_SECONDS - 55, what="midnight to pass")
 
 
 def spend(cluster, days_ago, cost, *, person, team="", model="plain"):

@@ -4,13 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.console.pages import button, field, region, rows, send, transcript
-from tests.api.console.past_usage import wait_out_midnight
 from tests.real.chat import Chat, lacks
 from tests.real.programs import CLAUDE, CODEX
 from tests.support.api import ok
 from tests.support.cluster import Cluster
 from tests.support.model_server import Gate, ModelServer, Say
 from tests.support.teams import Team, unique
+from tests.support.waiting import wait_out_midnight
 
 BOTH = (CLAUDE, CODEX)
 # A dollar for each thousand tokens in, two for those out, and ten cents for cached ones.
@@ -115,7 +115,6 @@ def test_a_session_changes_provider_and_usage_counts_each_ones_cached_tokens(
 ):
     wait_out_midnight()
     lead = Team(cluster, budget_usd=100).client("lead")
-    lead.items("/v1/providers/codex/models")  # a budget can price only a default that is known
     session = lead.create_session("claude", model=CLAUDE.models[0])
     models.script(
         Say("noted, captain", input_tokens=1000, cached_tokens=20_000, output_tokens=500),

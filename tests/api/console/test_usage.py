@@ -2,9 +2,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.console.pages import button, field, region, rows
-from tests.api.console.past_usage import spend, wait_out_midnight
+from tests.api.console.past_usage import spend
 from tests.api.console.test_untrusted_text import MARKUP
 from tests.support.teams import Team
+from tests.support.waiting import wait_out_midnight
 
 
 def cells(page, name):

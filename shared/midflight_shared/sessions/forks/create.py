@@ -10,7 +10,7 @@ from midflight_shared.access.audit import audit
 from midflight_shared.access.callers import Caller, find_session
 from midflight_shared.access.idempotency import NO_KEY, Idempotency
 from midflight_shared.cluster.catalogs import Catalogs, require_program
-from midflight_shared.errors import InvalidConfig, NotFound, Refusal
+from midflight_shared.errors import NotFound, Refusal
 from midflight_shared.node import Node
 from midflight_shared.rules.keys import patched
 from midflight_shared.sessions.checkouts import fork_checkout
@@ -31,7 +31,7 @@ from midflight_shared.sessions.forks.files import copy_files
 from midflight_shared.sessions.forks.history import copy_history, latest_points
 from midflight_shared.sessions.forks.renaming import Renaming
 from midflight_shared.sessions.forks.transcript import TranscriptCopy, turns_that_ran
-from midflight_shared.sessions.gates import refuse_unsupported, require_provider
+from midflight_shared.sessions.gates import refuse_choice, refuse_unsupported, require_provider
 from midflight_shared.sessions.lifecycle import session_view
 from midflight_shared.sessions.limits import require_usable
 from midflight_shared.store.rows import copy_of
@@ -161,7 +161,7 @@ def _derive(
             raise refuse_unsupported(patch)
         warnings = patch.warnings
     if derivation.problem:
-        raise InvalidConfig(dict([derivation.problem]))
+        raise refuse_choice(tx, catalogs, derivation.first_choice, derivation.problem)
     require_program(tx, derivation.first_choice.provider)
     adopt(fork, derivation)
     fork.ceiling = derivation.ceiling
