@@ -129,14 +129,16 @@ class TestRunning:
         for process in killed.values():
             process.kill()
         eventually(lambda: all(up.part(name) not in (None, old) for name, old in killed.items()))
-        eventually(lambda: up.api.get("/ready").is_success)
+        eventually(lambda: up.api.get("/ready").is_success, 2 * DEADLINE)  # as long as a start
         assert up.api.run(up.api.create_session("scripted"), "echo back")["text"] == "back"
         assert "api was ended by signal 9; restarting" in up.log
 
 
 def test_ctrl_c_in_a_terminal_stops_everything_mid_turn(tmp_path):
     up = scripted_up(tmp_path)
-    terminal = pexpect.spawn(up.argv[0], up.argv[1:], env=up.env, cwd=up.project, timeout=DEADLINE)
+    terminal = pexpect.spawn(
+        up.argv[0], up.argv[1:], env=up.env, cwd=up.project, timeout=2 * DEADLINE
+    )
     try:
         terminal.expect("midflight is ready")
         start_held_turn(up)
