@@ -8,6 +8,7 @@ from tests.client.conftest import Commands
 from tests.support import scripted_agent
 from tests.support.cluster import clean_environment, run_midflight
 from tests.support.servers import free_port
+from tests.support.teams import Team
 from tests.support.up import Up
 from tests.support.waiting import eventually
 
@@ -197,13 +198,24 @@ def test_policy_changes_only_the_limits_named(make_cluster):
     assert policy["disabled_tools"] == {"scripted": ["Bash", "Edit"]}
 
 
+def test_doctor_warns_of_a_lead_whom_nothing_confines(make_cluster):
+    cluster = make_cluster()
+
+    def warned():
+        checks = Commands(cluster).json("doctor", "demo")["checks"]
+        return "members" in [check["name"] for check in checks if check["status"] == "warn"]
+
+    assert not warned()
+    Team(cluster).client("lead")
+    assert warned()
+
+
 def test_doctor_gives_a_remedy_for_each_broken_part(make_cluster):
     providers = {
         "absent": {"kind": "acp", "command": ["no-such-program"]},
         "crashing": {"kind": "acp", "command": ["false"]},
     }
     cluster = make_cluster(providers=providers)
-    eventually(lambda: cluster.api.get("/ready").is_success)  # a worker is listed before it hears
     cli = Commands(cluster)
 
     def failures(*names):

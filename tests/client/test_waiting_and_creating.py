@@ -9,7 +9,6 @@ from midflight import Client, TurnTimeout, Unreachable
 from midflight.types.events import TurnEnded
 from tests.support.proxy import bad_gateway, lose_reply, relay
 from tests.support.servers import free_port
-from tests.support.waiting import eventually
 
 
 def test_a_timeout_leaves_the_turn_running_to_be_waited_for_again(session, workspace):
@@ -76,8 +75,6 @@ def test_doctor_fails_for_a_missing_default_provider_only_if_somebody_chose_it(m
     providers["codex"] = providers["claude"]
     for file, code in (({}, 0), ({"default_provider": "claude"}, 1)):
         cluster = make_cluster(providers=providers, file=file)
-        # A worker is listed before it hears.
-        eventually(lambda api=cluster.api: api.get("/ready").is_success)
         result = cluster.cli("doctor")
         assert result.returncode == code, result.stdout
         assert "no-such-program" in result.stdout

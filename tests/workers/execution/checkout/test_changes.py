@@ -80,7 +80,7 @@ def test_a_checkpoint_stores_only_what_is_new_and_encrypts_it(cluster, upstream,
     assert all(len(piece) < 1_100_000 and b"PACK\0\0\0\2" not in piece for (piece,) in pieces)
 
 
-def test_a_long_patch_is_cut_between_files(upstream, start):
+def test_a_long_patch_is_cut_between_files(cluster, upstream, start):
     job = start(upstream)
     job.run()
     job.run({"a.txt": "a\n", "b.txt": "a long line\n" * 400_000})
@@ -90,6 +90,10 @@ def test_a_long_patch_is_cut_between_files(upstream, start):
     assert [file["added"] for file in diff["files"]] == [1, 400_000]
     git(upstream.clone, "apply", stdin=diff["patch"].encode())
     assert (upstream.clone / "a.txt").exists()
+    for options in ([], ["--json"]):
+        printed = cluster.cli("diff", job.id, *options)
+        assert (printed.returncode, "a.txt" in printed.stdout) == (1, True), printed.stderr
+        assert "too large to show" in printed.stderr
 
 
 def test_a_repository_inside_the_checkout_is_reported_as_unsaved(upstream, start):
